@@ -3,18 +3,21 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import gpubench
 from gpubench import _core
 from gpubench.analysis import shapes
-from gpubench.system import cold_start, libraries, nvml
+from gpubench.suites import examination, product, streaming
+from gpubench.system import cold_start, libraries, nvml, telemetry
 from tests.builds import Builder
 
 
 def pytest_addoption(parser):
     parser.addoption("--require-gpu", action="store_true", help="fail GPU tests that would skip")
+    parser.addoption("--refreeze", action="store_true", help="rewrite tests/data/frozen")
 
 
 def pytest_configure():
@@ -127,3 +130,32 @@ def small_shapes(monkeypatch):
     monkeypatch.setattr(shapes, "STEP", 16)
     monkeypatch.setattr(shapes, "PREFERENCES", ((2, 16), (4, 32), (2, 32)))
     monkeypatch.setattr(shapes, "LONGEST_S", 1)
+
+
+@pytest.fixture
+def nvml_readings(standin, monkeypatch):
+    """What NVML answers, by function; the rest are missing."""
+    answers = {
+        "HandleByUUID": "handle",
+        "ClockInfo": 1400,
+        "PowerUsage": 699_000,
+        "EnforcedPowerLimit": 700_000,
+        "Temperature": 60,
+        "CurrentClocksThrottleReasons": 4,
+        "UtilizationRates": SimpleNamespace(gpu=100),
+    }
+    monkeypatch.setattr(nvml, "call", lambda name, *_: answers.get(name.removeprefix("DeviceGet")))
+    monkeypatch.setattr(telemetry, "INTERVAL_S", 0.005)
+    monkeypatch.setenv("STANDIN_NAME", "NVIDIA H100 80GB HBM3")
+    return answers
+
+
+@pytest.fixture
+def brief(small_shapes, monkeypatch):
+    effort = examination.Effort(0.01, 0, 0.05, ("read",), ("pinned",), ("to_device",))
+    monkeypatch.setattr(examination, "QUICK", effort)
+    monkeypatch.setattr(examination, "FULL", effort)
+    monkeypatch.setattr(examination, "REPS", 1)
+    monkeypatch.setattr(product, "shape_for_cpu", lambda *_: (32, 32, 32))
+    monkeypatch.setattr(streaming, "TUNING_S", 0)
+    monkeypatch.setenv("STANDIN_FREE", "1e8")

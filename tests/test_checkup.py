@@ -13,7 +13,7 @@ import pytest
 import gpubench
 from gpubench.analysis import machine_findings, readings
 from gpubench.cli import main
-from gpubench.suites import endurance, examination, product, streaming
+from gpubench.suites import endurance
 from gpubench.system import host, nvml, telemetry
 
 H100 = "NVIDIA H100 80GB HBM3"
@@ -21,24 +21,6 @@ H100 = "NVIDIA H100 80GB HBM3"
 
 def codes(result):
     return {found["code"] for found in result["findings"]}
-
-
-@pytest.fixture
-def nvml_readings(standin, monkeypatch):
-    """What NVML answers, by function; the rest are missing."""
-    answers = {
-        "HandleByUUID": "handle",
-        "ClockInfo": 1400,
-        "PowerUsage": 699_000,
-        "EnforcedPowerLimit": 700_000,
-        "Temperature": 60,
-        "CurrentClocksThrottleReasons": 4,
-        "UtilizationRates": SimpleNamespace(gpu=100),
-    }
-    monkeypatch.setattr(nvml, "call", lambda name, *_: answers.get(name.removeprefix("DeviceGet")))
-    monkeypatch.setattr(telemetry, "INTERVAL_S", 0.005)
-    monkeypatch.setenv("STANDIN_NAME", H100)
-    return answers
 
 
 def test_sustain(gpu, small_shapes):
@@ -145,17 +127,6 @@ def test_monitor_runs_a_command_and_passes_on_its_status(python):
     )
     assert done.returncode == json.loads(done.stdout)["exit_status"] == 7
     assert "['--x', '-1', 'a b']" in done.stderr
-
-
-@pytest.fixture
-def brief(small_shapes, monkeypatch):
-    effort = examination.Effort(0.01, 0, 0.05, ("read",), ("pinned",), ("to_device",))
-    monkeypatch.setattr(examination, "QUICK", effort)
-    monkeypatch.setattr(examination, "FULL", effort)
-    monkeypatch.setattr(examination, "REPS", 1)
-    monkeypatch.setattr(product, "shape_for_cpu", lambda *_: (32, 32, 32))
-    monkeypatch.setattr(streaming, "TUNING_S", 0)
-    monkeypatch.setenv("STANDIN_FREE", "1e8")
 
 
 @pytest.mark.parametrize("full", [False, True])
