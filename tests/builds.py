@@ -45,7 +45,7 @@ class Builder:
     def standin(self):
         shared = [
             extension.SOURCE / f"base/{part}.c"
-            for part in ("matrix", "dtype", "projection", "orbit")
+            for part in ("matrix", "dtype", "projection", "fma_chain")
         ]
         return self.link("libstandin.so", [*STANDIN, *shared], ["-O2"])
 

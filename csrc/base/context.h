@@ -55,7 +55,7 @@ typedef struct {
     void *watcher;
     gb_progress progress;
     double watched_at_s;
-    bool wind_up; /* the watcher wants a sustained load to end now, with the result so far */
+    bool stop_requested; /* the watcher wants a sustained load to end now, with the result so far */
 } gb_context;
 
 /* The first error wins: later ones are usually its consequences. */

@@ -1,26 +1,26 @@
 #include "base/dtype.h"
 
 const gb_dtype_facts GB_DTYPES[GB_DTYPE_COUNT] = {
-    [GB_FP64] = {"fp64", GB_F64, GB_F64, GB_F64, 0},
-    [GB_FP32] = {"fp32", GB_F32, GB_F32, GB_F32, 0},
-    [GB_TF32] = {"tf32", GB_F32, GB_F32, GB_F32, 80},
-    [GB_FP16] = {"fp16", GB_F16, GB_F32, GB_F16, 50},
-    [GB_FP16_ACC16] = {"fp16_acc16", GB_F16, GB_F16, GB_F16, 53},
-    [GB_BFLOAT16] = {"bf16", GB_BF16, GB_F32, GB_BF16, 80},
-    [GB_FP8] = {"fp8", GB_E4M3, GB_F32, GB_BF16, 89},
-    [GB_INT8] = {"int8", GB_I8, GB_I32, GB_I32, 61},
+    [GB_DTYPE_FP64] = {"fp64", GB_FORMAT_F64, GB_FORMAT_F64, GB_FORMAT_F64, 0},
+    [GB_DTYPE_FP32] = {"fp32", GB_FORMAT_F32, GB_FORMAT_F32, GB_FORMAT_F32, 0},
+    [GB_DTYPE_TF32] = {"tf32", GB_FORMAT_F32, GB_FORMAT_F32, GB_FORMAT_F32, 80},
+    [GB_DTYPE_FP16] = {"fp16", GB_FORMAT_F16, GB_FORMAT_F32, GB_FORMAT_F16, 50},
+    [GB_DTYPE_FP16_ACC16] = {"fp16_acc16", GB_FORMAT_F16, GB_FORMAT_F16, GB_FORMAT_F16, 53},
+    [GB_DTYPE_BF16] = {"bf16", GB_FORMAT_BF16, GB_FORMAT_F32, GB_FORMAT_BF16, 80},
+    [GB_DTYPE_FP8] = {"fp8", GB_FORMAT_E4M3, GB_FORMAT_F32, GB_FORMAT_BF16, 89},
+    [GB_DTYPE_INT8] = {"int8", GB_FORMAT_I8, GB_FORMAT_I32, GB_FORMAT_I32, 61},
 };
 
 /* fp64's range is narrowed so that the check, which squares products, stays within a double. */
 const gb_format_facts GB_FORMATS[] = {
-    [GB_F64] = {"fp64", 0x1p-53, -1e60, 1e60, 1e-150},
-    [GB_F32] = {"fp32", 0x1p-24, -0x1.fffffep127, 0x1.fffffep127, 0x1p-126},
-    [GB_F16] = {"fp16", 0x1p-11, -65504, 65504, 0x1p-14},
-    [GB_BF16] = {"bf16", 0x1p-8, -0x1.fep127, 0x1.fep127, 0x1p-126},
-    [GB_E4M3] = {"fp8", 0x1p-4, -448, 448, 0x1p-6},
-    [GB_I8] = {"int8", 0, INT8_MIN, INT8_MAX, 1},
-    [GB_I32] = {"int32", 0, INT32_MIN, INT32_MAX, 1},
-    [GB_I64] = {"int64", 0, -0x1p53, 0x1p53, 1},
+    [GB_FORMAT_F64] = {"fp64", 0x1p-53, -1e60, 1e60, 1e-150},
+    [GB_FORMAT_F32] = {"fp32", 0x1p-24, -0x1.fffffep127, 0x1.fffffep127, 0x1p-126},
+    [GB_FORMAT_F16] = {"fp16", 0x1p-11, -65504, 65504, 0x1p-14},
+    [GB_FORMAT_BF16] = {"bf16", 0x1p-8, -0x1.fep127, 0x1.fep127, 0x1p-126},
+    [GB_FORMAT_E4M3] = {"fp8", 0x1p-4, -448, 448, 0x1p-6},
+    [GB_FORMAT_I8] = {"int8", 0, INT8_MIN, INT8_MAX, 1},
+    [GB_FORMAT_I32] = {"int32", 0, INT32_MIN, INT32_MAX, 1},
+    [GB_FORMAT_I64] = {"int64", 0, -0x1p53, 0x1p53, 1},
 };
 
 gb_dtype gb_dtype_find(const char *name) {

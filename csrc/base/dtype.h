@@ -5,14 +5,14 @@
 #include "base/format.h"
 
 typedef enum {
-    GB_FP64,
-    GB_FP32,
-    GB_TF32,
-    GB_FP16,
-    GB_FP16_ACC16,
-    GB_BFLOAT16,
-    GB_FP8,
-    GB_INT8,
+    GB_DTYPE_FP64,
+    GB_DTYPE_FP32,
+    GB_DTYPE_TF32,
+    GB_DTYPE_FP16,
+    GB_DTYPE_FP16_ACC16,
+    GB_DTYPE_BF16,
+    GB_DTYPE_FP8,
+    GB_DTYPE_INT8,
     GB_DTYPE_COUNT
 } gb_dtype;
 

@@ -7,18 +7,27 @@
 #include <math.h>
 #include <string.h>
 
-typedef enum { GB_F64, GB_F32, GB_F16, GB_BF16, GB_E4M3, GB_I8, GB_I32, GB_I64 } gb_format;
+typedef enum {
+    GB_FORMAT_F64,
+    GB_FORMAT_F32,
+    GB_FORMAT_F16,
+    GB_FORMAT_BF16,
+    GB_FORMAT_E4M3,
+    GB_FORMAT_I8,
+    GB_FORMAT_I32,
+    GB_FORMAT_I64
+} gb_format;
 
 GB_INLINE int64_t gb_format_bytes(gb_format format) {
     switch (format) {
-    case GB_F64:
-    case GB_I64:
+    case GB_FORMAT_F64:
+    case GB_FORMAT_I64:
         return 8;
-    case GB_F32:
-    case GB_I32:
+    case GB_FORMAT_F32:
+    case GB_FORMAT_I32:
         return 4;
-    case GB_F16:
-    case GB_BF16:
+    case GB_FORMAT_F16:
+    case GB_FORMAT_BF16:
         return 2;
     default:
         return 1;
@@ -61,19 +70,19 @@ GB_INLINE float gb_minifloat_decode(uint32_t code, int exponent_bits, int fracti
 /* `element` must be aligned to its own size, here and in gb_format_store. */
 GB_INLINE double gb_format_load(gb_format format, const void *element) {
     switch (format) {
-    case GB_F64:
+    case GB_FORMAT_F64:
         return *(const double *)element;
-    case GB_F32:
+    case GB_FORMAT_F32:
         return *(const float *)element;
-    case GB_F16:
+    case GB_FORMAT_F16:
         return gb_minifloat_decode(*(const uint16_t *)element, 5, 10, 0x7c00);
-    case GB_BF16:
+    case GB_FORMAT_BF16:
         return gb_minifloat_decode(*(const uint16_t *)element, 8, 7, 0x7f80);
-    case GB_E4M3:
+    case GB_FORMAT_E4M3:
         return gb_minifloat_decode(*(const uint8_t *)element, 4, 3, 0x7f);
-    case GB_I8:
+    case GB_FORMAT_I8:
         return *(const int8_t *)element;
-    case GB_I32:
+    case GB_FORMAT_I32:
         return *(const int32_t *)element;
     default:
         return (double)*(const int64_t *)element;
@@ -83,25 +92,25 @@ GB_INLINE double gb_format_load(gb_format format, const void *element) {
 /* `value` must be within the format's range. */
 GB_INLINE void gb_format_store(gb_format format, void *element, double value) {
     switch (format) {
-    case GB_F64:
+    case GB_FORMAT_F64:
         *(double *)element = value;
         break;
-    case GB_F32:
+    case GB_FORMAT_F32:
         *(float *)element = (float)value;
         break;
-    case GB_F16:
+    case GB_FORMAT_F16:
         *(uint16_t *)element = (uint16_t)gb_minifloat_encode(value, 5, 10);
         break;
-    case GB_BF16:
+    case GB_FORMAT_BF16:
         *(uint16_t *)element = (uint16_t)gb_minifloat_encode(value, 8, 7);
         break;
-    case GB_E4M3:
+    case GB_FORMAT_E4M3:
         *(uint8_t *)element = (uint8_t)gb_minifloat_encode(value, 4, 3);
         break;
-    case GB_I8:
+    case GB_FORMAT_I8:
         *(int8_t *)element = (int8_t)rint(value);
         break;
-    case GB_I32:
+    case GB_FORMAT_I32:
         *(int32_t *)element = (int32_t)rint(value);
         break;
     default:

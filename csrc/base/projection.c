@@ -43,14 +43,14 @@ void gb_projection_compute(const gb_projection *projection, int64_t first, int64
         const gb_moment *weights = projection->weights + at.batch * projection->weights_per_batch;
         gb_moment *out = projection->out + first;
 
-        if (matrix->format == GB_F32 && !matrix->by_rows) {
-            sum_strip(matrix, GB_F32, corner, sizeof(float), rows, weights, out);
-        } else if (matrix->format == GB_F64 && !matrix->by_rows) {
-            sum_strip(matrix, GB_F64, corner, sizeof(double), rows, weights, out);
-        } else if (matrix->format == GB_F32 && rows == ROW_STRIP) {
-            sum_strip(matrix, GB_F32, corner, matrix->row_stride, ROW_STRIP, weights, out);
-        } else if (matrix->format == GB_F64 && rows == ROW_STRIP) {
-            sum_strip(matrix, GB_F64, corner, matrix->row_stride, ROW_STRIP, weights, out);
+        if (matrix->format == GB_FORMAT_F32 && !matrix->by_rows) {
+            sum_strip(matrix, GB_FORMAT_F32, corner, sizeof(float), rows, weights, out);
+        } else if (matrix->format == GB_FORMAT_F64 && !matrix->by_rows) {
+            sum_strip(matrix, GB_FORMAT_F64, corner, sizeof(double), rows, weights, out);
+        } else if (matrix->format == GB_FORMAT_F32 && rows == ROW_STRIP) {
+            sum_strip(matrix, GB_FORMAT_F32, corner, matrix->row_stride, ROW_STRIP, weights, out);
+        } else if (matrix->format == GB_FORMAT_F64 && rows == ROW_STRIP) {
+            sum_strip(matrix, GB_FORMAT_F64, corner, matrix->row_stride, ROW_STRIP, weights, out);
         } else {
             sum_strip(matrix, matrix->format, corner, matrix->row_stride, rows, weights, out);
         }

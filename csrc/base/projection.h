@@ -1,5 +1,5 @@
 /* A matrix times a vector, in float64, with the magnitudes needed to judge rounding errors.
- * This is the one primitive behind the check of a product (measure/verify.h). */
+ * This is the one primitive behind the check of a matmul (measure/verify.h). */
 #ifndef GB_BASE_PROJECTION_H
 #define GB_BASE_PROJECTION_H
 

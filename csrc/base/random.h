@@ -26,7 +26,7 @@ GB_INLINE double gb_random_value(gb_source source, gb_format format, int64_t ind
         return 0;
     }
     uint64_t bits = gb_random_bits(source.key, (uint64_t)index);
-    bool integer = format >= GB_I8;
+    bool integer = format >= GB_FORMAT_I8;
     if (source.distribution == GB_UNIFORM) {
         return (double)(int64_t)bits * (integer ? 127 * 0x1p-63 : 0x1p-63);
     }

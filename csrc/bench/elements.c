@@ -152,9 +152,9 @@ static int list_geometries(gb_elements *elements) {
 bool gb_elements_tune(gb_run *run, gb_elements *elements, double budget_s) {
     int count =
         elements->on_gpu ? list_geometries(elements) : 1 + gb_vectors_writes(elements->job.op);
-    gb_contest contest = {run->job, count, select_candidate, budget_s};
+    gb_search search = {run->job, count, select_candidate, budget_s};
     int winner = 0;
-    GB_TRY(count == 1 || gb_tuner_choose(run, &contest, &winner));
+    GB_TRY(count == 1 || gb_tuner_choose(run, &search, &winner));
     gb_elements_report(run, elements);
     return true;
 }

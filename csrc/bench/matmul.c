@@ -1,11 +1,11 @@
 /* matmul: D = alpha A B + beta C, by cuBLASLt on a GPU or OpenBLAS on the CPU.
  *
- * Timed: the product alone, with its operands already in the device's memory.
+ * Timed: the matmul alone, with its operands already in the device's memory.
  * Counted: 2 m n k operations for each matrix of the batch; each matrix's bytes once.
  * Parameters: those of operands.h, and layout, tune, transfers and library (a path).
  */
+#include "bench/gemm_task.h"
 #include "bench/operands.h"
-#include "bench/product.h"
 
 static const double GPU_TUNING_S = 0.8;
 static const double CPU_TUNING_S = 0.3;
@@ -14,7 +14,7 @@ static const double CPU_TUNING_S = 0.3;
 static const double CPU_TUNING_FLOPS = 2e9;
 
 typedef struct {
-    gb_product product;
+    gb_gemm_task task;
     gb_layout layouts[GB_LAYOUT_COUNT];
     int layout_count;
     gb_plan plans[GB_MAX_CANDIDATES];
@@ -23,80 +23,80 @@ typedef struct {
 
 static void list_layouts(const gb_run *run, matmul *self) {
     int asked = gb_record_choice(run->params, "layout", GB_LAYOUT_NAMES, GB_LAYOUT_COUNT, -1);
-    memcpy(self->layouts, gb_product_layouts(self->product.gemm.dtype), sizeof self->layouts);
+    memcpy(self->layouts, gb_gemm_task_layouts(self->task.gemm.dtype), sizeof self->layouts);
     self->layouts[0] = asked >= 0 ? (gb_layout)asked : self->layouts[0];
     self->layout_count = asked >= 0 ? 1 : GB_LAYOUT_COUNT;
 }
 
 static bool select_first_plan(matmul *self) {
-    GB_TRY(gb_product_list_plans(&self->product, self->layouts, self->layout_count, 1, self->plans,
-                                 &self->plan_count));
-    gb_product_select(&self->product, &self->plans[0]);
+    GB_TRY(gb_gemm_task_list_plans(&self->task, self->layouts, self->layout_count, 1, self->plans,
+                                   &self->plan_count));
+    gb_gemm_task_select(&self->task, &self->plans[0]);
     return true;
 }
 
 /* On one thread: the pool's would still be spinning when the sample starts. */
 static bool restore_output(void *state) {
-    const gb_gemm *gemm = &((const gb_product *)state)->gemm;
+    const gb_gemm *gemm = &((const gb_gemm_task *)state)->gemm;
     memcpy(gemm->d.data, gemm->c.data, (size_t)gb_matrix_bytes(&gemm->d));
     return true;
 }
 
 static bool setup(gb_run *run, void *state) {
     matmul *self = state;
-    gb_product *product = &self->product;
-    gb_gemm *gemm = &product->gemm;
+    gb_gemm_task *task = &self->task;
+    gb_gemm *gemm = &task->gemm;
     GB_TRY(gb_operands_describe(run, gemm) &&
-           gb_product_open(run, product, gemm, (double)gemm->b.rows));
+           gb_gemm_task_open(run, task, gemm, (double)gemm->b.rows));
     list_layouts(run, self);
     GB_TRY(select_first_plan(self));
     GB_TRY(gb_run_phase(run, "allocation") && gb_operands_allocate(run, gemm) &&
            gb_operands_load(run, gemm));
 
-    run->job.enqueue = gb_product_enqueue;
-    run->job.reset = product->engine->in_place && gemm->beta != 0 ? restore_output : NULL;
+    run->job.enqueue = gb_gemm_task_enqueue;
+    run->job.reset = task->engine->in_place && gemm->beta != 0 ? restore_output : NULL;
     return true;
 }
 
 static double select_plan(void *state, int candidate) {
     matmul *self = state;
-    gb_product_select(&self->product, &self->plans[candidate]);
+    gb_gemm_task_select(&self->task, &self->plans[candidate]);
     return 1;
 }
 
 /* Every layout reads the same buffers here: the values land elsewhere but cost the same. */
-static bool hold_contest(gb_run *run, matmul *self) {
+static bool run_search(gb_run *run, matmul *self) {
     bool on_gpu = gb_device_is_gpu(&run->device);
     if (!gb_record_integer(run->params, "tune", true) ||
-        (!on_gpu && gb_gemm_flops(&self->product.gemm) > CPU_TUNING_FLOPS)) {
+        (!on_gpu && gb_gemm_flops(&self->task.gemm) > CPU_TUNING_FLOPS)) {
         return true;
     }
     GB_TRY(gb_run_phase(run, "tuning") &&
-           gb_product_list_plans(&self->product, self->layouts, self->layout_count,
-                                 GB_MAX_CANDIDATES, self->plans, &self->plan_count));
-    gb_contest contest = {run->job, self->plan_count, select_plan,
-                          on_gpu ? GPU_TUNING_S : CPU_TUNING_S};
+           gb_gemm_task_list_plans(&self->task, self->layouts, self->layout_count,
+                                   GB_MAX_CANDIDATES, self->plans, &self->plan_count));
+    gb_search search = {run->job, self->plan_count, select_plan,
+                        on_gpu ? GPU_TUNING_S : CPU_TUNING_S};
     int winner = 0;
-    return contest.count == 1 || gb_tuner_choose(run, &contest, &winner);
+    return search.count == 1 || gb_tuner_choose(run, &search, &winner);
 }
 
 static bool tune(gb_run *run, void *state) {
     matmul *self = state;
-    gb_product *product = &self->product;
-    gb_layout loaded = product->plan.layout;
+    gb_gemm_task *task = &self->task;
+    gb_layout loaded = task->plan.layout;
     if (gb_device_is_gpu(&run->device)) {
-        GB_TRY(gb_run_phase(run, "first_call") && gb_product_divide(product));
-        GB_TRY(gb_product_pieces(product) == 1 || select_first_plan(self));
+        GB_TRY(gb_run_phase(run, "first_call") && gb_gemm_task_divide(task));
+        GB_TRY(gb_gemm_task_pieces(task) == 1 || select_first_plan(self));
     }
     gb_record_set_integer(run->report, "algorithm.candidates_timed", 0);
-    GB_TRY(hold_contest(run, self) && gb_product_plan_last_piece(product));
-    GB_TRY(product->plan.layout == loaded || gb_operands_load(run, &product->gemm));
-    gb_product_report(product);
+    GB_TRY(run_search(run, self) && gb_gemm_task_plan_last_piece(task));
+    GB_TRY(task->plan.layout == loaded || gb_operands_load(run, &task->gemm));
+    gb_gemm_task_report(task);
     return true;
 }
 
 static bool finish(gb_run *run, void *state) {
-    const gb_gemm *gemm = &((const gb_product *)state)->gemm;
+    const gb_gemm *gemm = &((const gb_gemm_task *)state)->gemm;
     return gb_operands_return(run, gemm) && (!gb_record_integer(run->params, "transfers", false) ||
                                              gb_operands_time_transfers(run, gemm));
 }
@@ -106,7 +106,7 @@ const gb_benchmark GB_MATMUL = {
     .state_bytes = sizeof(matmul),
     .setup = setup,
     .tune = tune,
-    .poison = gb_product_poison,
-    .check = gb_product_check,
+    .poison = gb_gemm_task_poison,
+    .check = gb_gemm_task_check,
     .finish = finish,
 };

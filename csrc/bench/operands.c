@@ -192,7 +192,7 @@ bool gb_operands_return(gb_run *run, const gb_gemm *gemm) {
 bool gb_operands_are_users(const gb_run *run) { return gb_record_matrix(run->params, "a") != NULL; }
 
 /* Pageable copies run at the host's pace, so a window that is far larger than its caches serves as
- * well as whole arrays, and a large product does not need its size again in host memory. */
+ * well as whole arrays, and a large matmul does not need its size again in host memory. */
 enum { WINDOW_BYTES = 512 << 20, TRANSFER_TRIES = 2 };
 
 typedef struct {

@@ -1,4 +1,4 @@
-/* The matrices of a product: their shapes, their memory, and the data that goes in and comes out.
+/* The matrices of a matmul: their shapes, their memory, and the data that goes in and comes out.
  *
  * Parameters: dtype, m, n, k, batch, alpha, beta, fast_accum, data, seed, and the user's arrays a,
  * b and out. With a beta, `out` is also the matrix C.
@@ -9,7 +9,7 @@
 #include "device/gemm.h"
 #include "measure/benchmark.h"
 
-/* Reads the product from the parameters; allocates nothing. */
+/* Reads the matmul from the parameters; allocates nothing. */
 bool gb_operands_describe(gb_run *run, gb_gemm *gemm);
 
 /* The same, with this shape in place of the parameters'. */
@@ -20,7 +20,7 @@ double gb_operands_bytes(const gb_gemm *gemm);
 
 bool gb_operands_allocate(gb_run *run, gb_gemm *gemm);
 
-/* Fills A, B and C, in the product's current layout, from the user's arrays or the generator. */
+/* Fills A, B and C, in the matmul's current layout, from the user's arrays or the generator. */
 bool gb_operands_load(gb_run *run, const gb_gemm *gemm);
 
 /* Copies D into `out`, if the user gave one. */

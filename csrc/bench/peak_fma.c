@@ -30,13 +30,13 @@ static bool enqueue(void *state, int64_t piece) {
     return true;
 }
 
-/* A lane's chains are successive points of one orbit, so the host follows only that. */
+/* A lane's chains start at successive steps of one chain, so the host follows only that. */
 static gb_fma_lane lane_after(gb_format format, int lane, int64_t steps) {
-    gb_orbit orbit = gb_orbit_advance(format, gb_orbit_start(format, lane), steps);
-    gb_fma_lane chains = {.addend = orbit.addend};
-    for (int chain = 0; chain < GB_FMA_CHAINS; chain++) {
-        chains.x[chain] = orbit.x;
-        orbit = gb_orbit_advance(format, orbit, 1);
+    gb_fma_chain chain = gb_fma_chain_advance(format, gb_fma_chain_start(format, lane), steps);
+    gb_fma_lane chains = {.addend = chain.addend};
+    for (int i = 0; i < GB_FMA_CHAINS; i++) {
+        chains.x[i] = chain.x;
+        chain = gb_fma_chain_advance(format, chain, 1);
     }
     return chains;
 }
@@ -58,9 +58,10 @@ static bool setup(gb_run *run, void *state) {
     run->job.enqueue = enqueue;
     GB_TRY(device->ops->upload(device, self->lanes, lanes, sizeof lanes) &&
            gb_sampler_fit_passes(run, &self->passes));
-    run->flops = 2.0 * (double)(gb_orbit_width(self->format) * self->threads) * GB_FMA_CHAINS *
+    run->flops = 2.0 * (double)(gb_fma_chain_width(self->format) * self->threads) * GB_FMA_CHAINS *
                  GB_FMA_PASS_STEPS * self->passes;
-    gb_record_set_text(run->report, "algorithm.name", self->format == GB_I32 ? "mad" : "fma");
+    gb_record_set_text(run->report, "algorithm.name",
+                       self->format == GB_FORMAT_I32 ? "mad" : "fma");
     return true;
 }
 

@@ -1,12 +1,12 @@
-/* peak_gemm: the fastest of many products, over shapes, layouts, cuBLAS's algorithms and our own
+/* peak_gemm: the fastest of many matmuls, over shapes, layouts, cuBLAS's algorithms and our own
  * best kernel.
  *
  * Timed, counted and checked: the winner, as in matmul.
  * Parameters: those of operands.h; shapes, an int64 array of rows (m, n, k) that are each short
  * enough for one launch; budget_s; and library.
  */
+#include "bench/gemm_task.h"
 #include "bench/operands.h"
-#include "bench/product.h"
 #include "device/own_kernels.h"
 
 enum { MAX_SHAPES = 8, LAYOUTS = 3, PLANS_PER_LAYOUT = 4 };
@@ -18,7 +18,7 @@ typedef struct {
 } candidate;
 
 typedef struct {
-    gb_product product;
+    gb_gemm_task task;
     void *cublas, *own; /* the two engines' states */
     gb_gemm shapes[MAX_SHAPES];
     int shape_count;
@@ -59,7 +59,7 @@ static bool allocate(gb_run *run, peak_gemm *self) {
         most_k = fmax(most_k, (double)self->shapes[i].b.rows);
     }
     gb_gemm_set_layout(&room, GB_NN);
-    GB_TRY(gb_product_open(run, &self->product, &room, most_k));
+    GB_TRY(gb_gemm_task_open(run, &self->task, &room, most_k));
     GB_TRY(gb_run_phase(run, "allocation") && gb_operands_allocate(run, &room) &&
            gb_operands_load(run, &room));
     for (int i = 0; i < self->shape_count; i++) {
@@ -72,7 +72,7 @@ static bool allocate(gb_run *run, peak_gemm *self) {
 }
 
 static bool setup(gb_run *run, void *state) {
-    run->job.enqueue = gb_product_enqueue;
+    run->job.enqueue = gb_gemm_task_enqueue;
     return read_shapes(run, state) && allocate(run, state);
 }
 
@@ -81,9 +81,9 @@ static bool list_candidates(peak_gemm *self) {
     gb_plan plans[MAX_SHAPES][LAYOUTS * PLANS_PER_LAYOUT];
     int counts[MAX_SHAPES] = {0};
     for (int i = 0; i < self->shape_count; i++) {
-        gb_product_set_whole(&self->product, &self->shapes[i]);
-        GB_TRY(gb_product_list_plans(&self->product, gb_product_layouts(self->shapes[i].dtype),
-                                     LAYOUTS, PLANS_PER_LAYOUT, plans[i], &counts[i]));
+        gb_gemm_task_set_whole(&self->task, &self->shapes[i]);
+        GB_TRY(gb_gemm_task_list_plans(&self->task, gb_gemm_task_layouts(self->shapes[i].dtype),
+                                       LAYOUTS, PLANS_PER_LAYOUT, plans[i], &counts[i]));
     }
     for (int rank = 0; rank < GB_COUNT(plans[0]); rank++) {
         for (int i = 0; i < self->shape_count; i++) {
@@ -98,12 +98,12 @@ static bool list_candidates(peak_gemm *self) {
 
 /* Our kernel's candidates come first, as there are few of them. */
 static bool list_own_candidates(gb_run *run, peak_gemm *self) {
-    self->cublas = self->product.engine_state;
+    self->cublas = self->task.engine_state;
     GB_TRY(gb_own_open_fastest(&run->device, self->shapes[0].dtype, &self->own));
     for (int i = 0; self->own && i < self->shape_count; i++) {
         candidate *next = &self->candidates[self->count];
         *next = (candidate){.gemm = self->shapes[i], .is_own = true};
-        gb_gemm_set_layout(&next->gemm, next->gemm.dtype == GB_FP32 ? GB_NT : GB_TN);
+        gb_gemm_set_layout(&next->gemm, next->gemm.dtype == GB_DTYPE_FP32 ? GB_NT : GB_TN);
         int count = 0;
         GB_TRY(GB_OWN_ENGINE.plan(self->own, &next->gemm, &next->plan, 1, &count));
         self->count += count;
@@ -114,28 +114,28 @@ static bool list_own_candidates(gb_run *run, peak_gemm *self) {
 static double select_candidate(void *state, int index) {
     peak_gemm *self = state;
     bool is_own = self->candidates[index].is_own;
-    self->product.engine = is_own ? &GB_OWN_ENGINE : &GB_CUBLAS_ENGINE;
-    self->product.engine_state = is_own ? self->own : self->cublas;
-    gb_product_set_whole(&self->product, &self->candidates[index].gemm);
-    gb_product_select(&self->product, &self->candidates[index].plan);
-    return gb_gemm_flops(&self->product.gemm);
+    self->task.engine = is_own ? &GB_OWN_ENGINE : &GB_CUBLAS_ENGINE;
+    self->task.engine_state = is_own ? self->own : self->cublas;
+    gb_gemm_task_set_whole(&self->task, &self->candidates[index].gemm);
+    gb_gemm_task_select(&self->task, &self->candidates[index].plan);
+    return gb_gemm_flops(&self->task.gemm);
 }
 
 static bool tune(gb_run *run, void *state) {
     peak_gemm *self = state;
     GB_TRY(gb_run_phase(run, "tuning") && list_own_candidates(run, self) && list_candidates(self));
-    gb_contest contest = {run->job, self->count, select_candidate,
-                          gb_record_real(run->params, "budget_s", 1)};
+    gb_search search = {run->job, self->count, select_candidate,
+                        gb_record_real(run->params, "budget_s", 1)};
     int winner = 0;
-    GB_TRY(gb_tuner_choose(run, &contest, &winner));
-    const gb_gemm *gemm = &self->product.gemm;
+    GB_TRY(gb_tuner_choose(run, &search, &winner));
+    const gb_gemm *gemm = &self->task.gemm;
     gb_record_set_integer(run->report, "params.m", gemm->d.rows);
     gb_record_set_integer(run->report, "params.n", gemm->d.columns);
     gb_record_set_integer(run->report, "params.k", gemm->a.columns);
-    const gb_plan *plan = &self->product.plan;
+    const gb_plan *plan = &self->task.plan;
     gb_record_set_text(run->report, "params.kernel",
                        self->candidates[winner].is_own ? strchr(plan->name, ' ') + 1 : "cublas");
-    gb_product_report(&self->product);
+    gb_gemm_task_report(&self->task);
     return true;
 }
 
@@ -145,6 +145,6 @@ const gb_benchmark GB_PEAK_GEMM = {
     .needs_gpu = true,
     .setup = setup,
     .tune = tune,
-    .poison = gb_product_poison,
-    .check = gb_product_check,
+    .poison = gb_gemm_task_poison,
+    .check = gb_gemm_task_check,
 };

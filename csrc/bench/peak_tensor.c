@@ -25,17 +25,21 @@ static const struct {
     const char *wgmma;
     double tolerance;
 } KINDS[GB_DTYPE_COUNT] = {
-    [GB_FP64] = {{{90, "mma.sync m16n8k8"}, {80, "mma.sync m8n8k4"}}, NULL, 1e-10},
-    [GB_TF32] = {{{80, "mma.sync m16n8k8"}}, "wgmma m64n256k8", 1e-4},
-    [GB_FP16] = {{{80, "mma.sync m16n8k16"}, {75, "mma.sync m16n8k8"}}, "wgmma m64n256k16", 1e-4},
-    [GB_FP16_ACC16] = {{{80, "mma.sync m16n8k16"}, {75, "mma.sync m16n8k8"}},
+    [GB_DTYPE_FP64] = {{{90, "mma.sync m16n8k8"}, {80, "mma.sync m8n8k4"}}, NULL, 1e-10},
+    [GB_DTYPE_TF32] = {{{80, "mma.sync m16n8k8"}}, "wgmma m64n256k8", 1e-4},
+    [GB_DTYPE_FP16] = {{{80, "mma.sync m16n8k16"}, {75, "mma.sync m16n8k8"}},
                        "wgmma m64n256k16",
-                       0.04},
-    [GB_BFLOAT16] = {{{80, "mma.sync m16n8k16"}}, "wgmma m64n256k16", 1e-4},
-    [GB_FP8] = {{{CUDART_VERSION >= 12040 ? 89 : INT32_MAX, "mma.sync m16n8k32"}},
-                "wgmma m64n256k32",
-                0.02},
-    [GB_INT8] = {{{80, "mma.sync m16n8k32"}, {75, "mma.sync m8n8k16"}}, "wgmma m64n256k32", 0},
+                       1e-4},
+    [GB_DTYPE_FP16_ACC16] = {{{80, "mma.sync m16n8k16"}, {75, "mma.sync m16n8k8"}},
+                             "wgmma m64n256k16",
+                             0.04},
+    [GB_DTYPE_BF16] = {{{80, "mma.sync m16n8k16"}}, "wgmma m64n256k16", 1e-4},
+    [GB_DTYPE_FP8] = {{{CUDART_VERSION >= 12040 ? 89 : INT32_MAX, "mma.sync m16n8k32"}},
+                      "wgmma m64n256k32",
+                      0.02},
+    [GB_DTYPE_INT8] = {{{80, "mma.sync m16n8k32"}, {75, "mma.sync m8n8k16"}},
+                       "wgmma m64n256k32",
+                       0},
 };
 
 typedef struct {
@@ -75,7 +79,7 @@ static bool choose_instruction(gb_run *run, peak_tensor *self) {
     /* Hopper and data-centre Blackwell reach their rate only with instructions of their own, and
      * code for an older GPU may use a smaller shape than the card's. */
     int family = run->device.capability / 10;
-    bool has_own = family >= 9 && family != 12 && dtype != GB_FP64;
+    bool has_own = family >= 9 && family != 12 && dtype != GB_DTYPE_FP64;
     bool older = mma != KINDS[dtype].mma && run->device.capability >= KINDS[dtype].mma->capability;
     gb_record_set_flag(run->report, "lower_bound", !self->wgmma && (has_own || older));
     gb_record_set_text(run->report, "algorithm.name", self->wgmma ? KINDS[dtype].wgmma : mma->name);
@@ -88,7 +92,7 @@ static void make_operands(gb_dtype dtype, char *operands) {
     for (int64_t i = 0; i < OPERAND_BYTES / element_bytes; i++) {
         double value = gb_random_value((gb_source){GB_UNIFORM, 0}, format, i);
         value = copysign(fmax(fabs(value), GB_FORMATS[format].smallest), value); /* never zero */
-        if (dtype == GB_TF32) { /* fp16 has the same 10 bits of fraction */
+        if (dtype == GB_DTYPE_TF32) { /* fp16 has the same 10 bits of fraction */
             value = gb_minifloat_decode(gb_minifloat_encode(value, 5, 10), 5, 10, 0x7c00);
         }
         gb_format_store(format, operands + i * element_bytes, value);

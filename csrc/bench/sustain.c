@@ -1,29 +1,29 @@
-/* sustain: the same product again and again, with every result compared on the device.
+/* sustain: the same matmul again and again, with every result compared on the device.
  *
- * The first result is the reference, and gets the check of matmul; cuBLAS repeats a product bit
+ * The first result is the reference, and gets the check of matmul; cuBLAS repeats a matmul bit
  * for bit. Later results go into a ring of copies, and each is compared just before it is
  * overwritten, so a large ring also tests that the memory holds its data.
  *
- * Timed: the products, without the comparisons between them.
- * Parameters: those of operands.h, for a product short enough for one launch; seconds; ring_bytes;
+ * Timed: the matmuls, without the comparisons between them.
+ * Parameters: those of operands.h, for a matmul short enough for one launch; seconds; ring_bytes;
  * and library.
  */
+#include "bench/gemm_task.h"
 #include "bench/operands.h"
-#include "bench/product.h"
 #include "device/gpu.h"
 #include "kernels/compare.h"
 
 #include <stdio.h>
 
 typedef struct {
-    gb_product product;
+    gb_gemm_task task;
     char *reference, *ring;
-    int64_t result_bytes, copies, turn;
+    int64_t result_bytes, copies, next_copy;
     void *wrong;
 } sustain;
 
 static bool compare_copy(const sustain *self, char *copy) {
-    gb_device *device = &self->product.run->device;
+    gb_device *device = &self->task.run->device;
     GB_CUDA(device->context, gb_launch_compare(device->stream, copy, self->reference,
                                                self->result_bytes, self->wrong));
     return true;
@@ -31,30 +31,31 @@ static bool compare_copy(const sustain *self, char *copy) {
 
 static bool take_next_copy(void *state) {
     sustain *self = state;
-    gb_gemm *gemm = &self->product.gemm;
-    gemm->c.data = gemm->d.data = self->ring + self->turn++ % self->copies * self->result_bytes;
+    gb_gemm *gemm = &self->task.gemm;
+    gemm->c.data = gemm->d.data =
+        self->ring + self->next_copy++ % self->copies * self->result_bytes;
     return compare_copy(self, gemm->d.data);
 }
 
 static bool make_reference(gb_run *run, sustain *self) {
-    gb_product *product = &self->product;
+    gb_gemm_task *task = &self->task;
     gb_plan plan;
     int count = 0;
-    GB_TRY(gb_product_list_plans(product, gb_product_layouts(product->gemm.dtype), 1, 1, &plan,
-                                 &count));
-    gb_product_select(product, &plan);
-    gb_product_report(product);
-    GB_TRY(gb_operands_load(run, &product->gemm) && gb_run_phase(run, "first_call"));
-    self->reference = product->gemm.d.data;
-    return gb_product_poison(run, product) && gb_product_enqueue(product, 0);
+    GB_TRY(
+        gb_gemm_task_list_plans(task, gb_gemm_task_layouts(task->gemm.dtype), 1, 1, &plan, &count));
+    gb_gemm_task_select(task, &plan);
+    gb_gemm_task_report(task);
+    GB_TRY(gb_operands_load(run, &task->gemm) && gb_run_phase(run, "first_call"));
+    self->reference = task->gemm.d.data;
+    return gb_gemm_task_poison(run, task) && gb_gemm_task_enqueue(task, 0);
 }
 
 static bool setup(gb_run *run, void *state) {
     sustain *self = state;
     gb_device *device = &run->device;
-    gb_gemm *gemm = &self->product.gemm;
+    gb_gemm *gemm = &self->task.gemm;
     GB_TRY(gb_operands_describe(run, gemm) &&
-           gb_product_open(run, &self->product, gemm, (double)gemm->b.rows));
+           gb_gemm_task_open(run, &self->task, gemm, (double)gemm->b.rows));
     self->result_bytes = gb_matrix_bytes(&gemm->d);
     if (self->result_bytes % 256 != 0) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "m and n must be multiples of 16");
@@ -76,7 +77,7 @@ static bool setup(gb_run *run, void *state) {
                gb_context_poll(&run->context));
     }
     run->job = (gb_job){.state = self,
-                        .enqueue = gb_product_enqueue,
+                        .enqueue = gb_gemm_task_enqueue,
                         .pieces = 1,
                         .reset = take_next_copy,
                         .timing = GB_TIME_STREAM};
@@ -87,10 +88,10 @@ static bool count_wrong(gb_run *run, const sustain *self, int64_t *wrong) {
     return run->device.ops->download(&run->device, wrong, self->wrong, sizeof *wrong);
 }
 
-static bool inspect(gb_run *run, void *state, bool *sound) {
+static bool inspect(gb_run *run, void *state, bool *correct) {
     int64_t wrong = 0;
     GB_TRY(count_wrong(run, state, &wrong));
-    *sound = wrong == 0;
+    *correct = wrong == 0;
     return true;
 }
 
@@ -107,8 +108,8 @@ static bool check(gb_run *run, void *state, gb_check *outcome) {
                        "counted in values that changed between equal products");
         return true;
     }
-    self->product.gemm.c.data = self->product.gemm.d.data = self->reference;
-    return gb_product_check(run, &self->product, outcome);
+    self->task.gemm.c.data = self->task.gemm.d.data = self->reference;
+    return gb_gemm_task_check(run, &self->task, outcome);
 }
 
 const gb_benchmark GB_SUSTAIN = {

@@ -1,4 +1,4 @@
-/* The cuBLASLt engine: describes a product to the library and turns its suggestions into plans. */
+/* The cuBLASLt engine: describes a matmul to the library and turns its suggestions into plans. */
 #include "device/cublas_api.h"
 #include "device/gemm.h"
 
@@ -8,21 +8,21 @@
 enum { WORKSPACE_BYTES = 32 << 20, MAX_SUGGESTIONS = 32, BEST_ALIGNMENT_BYTES = 256 };
 
 static const cudaDataType_t DATA_TYPES[] = {
-    [GB_F64] = CUDA_R_64F,      [GB_F32] = CUDA_R_32F, [GB_F16] = CUDA_R_16F,
-    [GB_BF16] = CUDA_R_16BF,    [GB_I8] = CUDA_R_8I,   [GB_I32] = CUDA_R_32I,
-    [GB_E4M3] = CUDA_R_8F_E4M3,
+    [GB_FORMAT_F64] = CUDA_R_64F,      [GB_FORMAT_F32] = CUDA_R_32F, [GB_FORMAT_F16] = CUDA_R_16F,
+    [GB_FORMAT_BF16] = CUDA_R_16BF,    [GB_FORMAT_I8] = CUDA_R_8I,   [GB_FORMAT_I32] = CUDA_R_32I,
+    [GB_FORMAT_E4M3] = CUDA_R_8F_E4M3,
 };
 
 /* fp32 is pedantic: otherwise NVIDIA_TF32_OVERRIDE or an emulation variable could replace it. */
 static const cublasComputeType_t COMPUTE_TYPES[GB_DTYPE_COUNT] = {
-    [GB_FP64] = CUBLAS_COMPUTE_64F,
-    [GB_FP32] = CUBLAS_COMPUTE_32F_PEDANTIC,
-    [GB_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32,
-    [GB_FP16] = CUBLAS_COMPUTE_32F,
-    [GB_FP16_ACC16] = CUBLAS_COMPUTE_16F,
-    [GB_BFLOAT16] = CUBLAS_COMPUTE_32F,
-    [GB_FP8] = CUBLAS_COMPUTE_32F,
-    [GB_INT8] = CUBLAS_COMPUTE_32I,
+    [GB_DTYPE_FP64] = CUBLAS_COMPUTE_64F,
+    [GB_DTYPE_FP32] = CUBLAS_COMPUTE_32F_PEDANTIC,
+    [GB_DTYPE_TF32] = CUBLAS_COMPUTE_32F_FAST_TF32,
+    [GB_DTYPE_FP16] = CUBLAS_COMPUTE_32F,
+    [GB_DTYPE_FP16_ACC16] = CUBLAS_COMPUTE_16F,
+    [GB_DTYPE_BF16] = CUBLAS_COMPUTE_32F,
+    [GB_DTYPE_FP8] = CUBLAS_COMPUTE_32F,
+    [GB_DTYPE_INT8] = CUBLAS_COMPUTE_32I,
 };
 
 typedef struct {
@@ -42,7 +42,9 @@ _Static_assert(sizeof(cublasLtMatmulAlgo_t) == sizeof((gb_plan){0}.algorithm), "
 static void release_handle(void *handle) { (void)gb_cublas.Destroy(handle); }
 static void release_operation(void *operation) { (void)gb_cublas.MatmulDescDestroy(operation); }
 static void release_layout(void *layout) { (void)gb_cublas.MatrixLayoutDestroy(layout); }
-static void release_preference(void *wishes) { (void)gb_cublas.MatmulPreferenceDestroy(wishes); }
+static void release_preference(void *preference) {
+    (void)gb_cublas.MatmulPreferenceDestroy(preference);
+}
 
 static bool variable_is(const char *name, const char *value) {
     const char *found = getenv(name);
@@ -59,7 +61,7 @@ static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *para
                        GB_DTYPES[dtype].name, needed / 10, needed % 10, device->capability / 10,
                        device->capability % 10);
     }
-    if (dtype == GB_TF32 && variable_is("NVIDIA_TF32_OVERRIDE", "0")) {
+    if (dtype == GB_DTYPE_TF32 && variable_is("NVIDIA_TF32_OVERRIDE", "0")) {
         return GB_FAIL(context, GB_ERROR_UNSUPPORTED,
                        "NVIDIA_TF32_OVERRIDE=0 makes cuBLAS run tf32 as fp32; unset it");
     }
@@ -67,7 +69,7 @@ static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *para
     GB_TRY(opened && gb_cublas_load(context, gb_record_text(params, "library", NULL)));
     opened->device = device;
     opened->compute_type = COMPUTE_TYPES[dtype];
-    if (dtype == GB_FP64 && getenv("CUBLAS_EMULATE_DOUBLE_PRECISION") &&
+    if (dtype == GB_DTYPE_FP64 && getenv("CUBLAS_EMULATE_DOUBLE_PRECISION") &&
         !variable_is("CUBLAS_EMULATE_DOUBLE_PRECISION", "0")) {
         opened->compute_type = CUBLAS_COMPUTE_64F_PEDANTIC;
     }
@@ -103,7 +105,7 @@ static bool describe_matrix(gb_context *context, const gb_matrix *matrix,
     return true;
 }
 
-static bool describe_product(const engine *self, const gb_gemm *gemm, descriptors *described) {
+static bool describe_gemm(const engine *self, const gb_gemm *gemm, descriptors *described) {
     gb_context *context = self->device->context;
     GB_CUBLAS(context, MatmulDescCreate, &described->operation, self->compute_type,
               DATA_TYPES[GB_DTYPES[gemm->dtype].accumulator]);
@@ -130,12 +132,12 @@ static uint32_t alignment_bytes(const gb_matrix *matrix) {
     return (uint32_t)(bits & -bits);
 }
 
-static bool describe_wishes(gb_context *context, const gb_gemm *gemm,
-                            cublasLtMatmulPreference_t *wishes) {
-    GB_CUBLAS(context, MatmulPreferenceCreate, wishes);
-    GB_TRY(gb_context_own(context, release_preference, *wishes));
+static bool describe_preference(gb_context *context, const gb_gemm *gemm,
+                                cublasLtMatmulPreference_t *preference) {
+    GB_CUBLAS(context, MatmulPreferenceCreate, preference);
+    GB_TRY(gb_context_own(context, release_preference, *preference));
     uint64_t workspace_bytes = WORKSPACE_BYTES;
-    GB_CUBLAS(context, MatmulPreferenceSetAttribute, *wishes,
+    GB_CUBLAS(context, MatmulPreferenceSetAttribute, *preference,
               CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, &workspace_bytes, sizeof workspace_bytes);
 
     /* When k is split, the parts must be added in the accumulator's precision too. */
@@ -153,7 +155,7 @@ static bool describe_wishes(gb_context *context, const gb_gemm *gemm,
         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_bytes(&gemm->d)},
     };
     for (int i = 0; i < GB_COUNT(settings); i++) {
-        GB_CUBLAS(context, MatmulPreferenceSetAttribute, *wishes, settings[i].attribute,
+        GB_CUBLAS(context, MatmulPreferenceSetAttribute, *preference, settings[i].attribute,
                   &settings[i].value, sizeof settings[i].value);
     }
     return true;
@@ -191,16 +193,16 @@ static bool plan(void *argument, const gb_gemm *gemm, gb_plan *plans, int capaci
     const engine *self = argument;
     gb_context *context = self->device->context;
     descriptors *described = gb_context_alloc(context, 1, sizeof *described);
-    cublasLtMatmulPreference_t wishes = NULL;
-    GB_TRY(described && describe_product(self, gemm, described) &&
-           describe_wishes(context, gemm, &wishes));
+    cublasLtMatmulPreference_t preference = NULL;
+    GB_TRY(described && describe_gemm(self, gemm, described) &&
+           describe_preference(context, gemm, &preference));
 
     cublasLtMatmulHeuristicResult_t suggestions[MAX_SUGGESTIONS];
     int suggested = 0;
     *count = 0;
     cublasStatus_t status = gb_cublas.MatmulAlgoGetHeuristic(
         self->handle, described->operation, described->a, described->b, described->d, described->d,
-        wishes, (int)gb_min(capacity, MAX_SUGGESTIONS), suggestions, &suggested);
+        preference, (int)gb_min(capacity, MAX_SUGGESTIONS), suggestions, &suggested);
     if (status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_ARCH_MISMATCH) {
         return true;
     }

@@ -1,4 +1,4 @@
-/* A matrix product, D = alpha A B + beta C, and the interface of the engines that compute it. */
+/* A matmul, D = alpha A B + beta C, and the interface of the engines that compute it. */
 #ifndef GB_DEVICE_GEMM_H
 #define GB_DEVICE_GEMM_H
 
@@ -18,7 +18,7 @@ typedef struct {
     gb_matrix a, b, c, d; /* c is d when beta is 0 */
 } gb_gemm;
 
-/* One way to compute products of one shape and layout. */
+/* One way to compute matmuls of one shape and layout. */
 typedef struct {
     gb_layout layout;
     bool tensor_cores;
@@ -28,7 +28,7 @@ typedef struct {
 } gb_plan;
 
 typedef struct {
-    /* Whether `launch` takes C from D, so that D must be restored before each product. */
+    /* Whether `launch` takes C from D, so that D must be restored before each matmul. */
     bool in_place;
     /* Whether it can be a hundred times slower than a library. Its pieces can be any width. */
     bool may_be_slow;
@@ -45,11 +45,11 @@ typedef struct {
 extern const gb_engine GB_CUBLAS_ENGINE;
 extern const gb_engine GB_OPENBLAS_ENGINE;
 
-/* Applies to the whole product, not to a part of it. */
+/* Applies to the whole matmul, not to a part of it. */
 void gb_gemm_set_layout(gb_gemm *gemm, gb_layout layout);
 gb_layout gb_gemm_layout(const gb_gemm *gemm);
 
-/* The product that gives some columns of some of the batch's results. */
+/* The matmul that gives some columns of some of the batch's results. */
 gb_gemm gb_gemm_part(const gb_gemm *gemm, int64_t first_batch, int64_t batches,
                      int64_t first_column, int64_t columns);
 

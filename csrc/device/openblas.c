@@ -64,7 +64,7 @@ static void restore_threads(void *self) {
 static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *params,
                         gb_record *report, void **self) {
     gb_context *context = device->context;
-    if (dtype != GB_FP32 && dtype != GB_FP64) {
+    if (dtype != GB_DTYPE_FP32 && dtype != GB_DTYPE_FP64) {
         return GB_FAIL(context, GB_ERROR_UNSUPPORTED,
                        "the CPU multiplies in fp32 and fp64, not in %s; use one of those",
                        GB_DTYPES[dtype].name);
@@ -84,7 +84,7 @@ static bool plan(void *self, const gb_gemm *gemm, gb_plan *plans, int capacity, 
     const openblas *blas = self;
     *plans = (gb_plan){.layout = gb_gemm_layout(gemm)};
     (void)snprintf(plans->name, sizeof plans->name, "OpenBLAS %s, %s kernels",
-                   gemm->dtype == GB_FP32 ? "sgemm" : "dgemm", blas->get_corename());
+                   gemm->dtype == GB_DTYPE_FP32 ? "sgemm" : "dgemm", blas->get_corename());
     *count = 1;
     return true;
 }
@@ -103,7 +103,7 @@ static bool launch(void *self, const gb_plan *chosen, const gb_gemm *gemm) {
         const char *a = gb_matrix_element(&gemm->a, at);
         const char *b = gb_matrix_element(&gemm->b, at);
         char *d = gb_matrix_element(&gemm->d, at);
-        if (gemm->dtype == GB_FP32) {
+        if (gemm->dtype == GB_DTYPE_FP32) {
             blas->sgemm(CBLAS_COLUMN_MAJOR, transpose_a, transpose_b, m, n, k, (float)gemm->alpha,
                         a, lda, b, ldb, (float)gemm->beta, d, m);
         } else {

@@ -24,7 +24,8 @@ typedef struct {
 } engine;
 
 static bool takes(const rung *kernel, gb_dtype dtype) {
-    return kernel->capability ? dtype == GB_FP16 || dtype == GB_BFLOAT16 : dtype == GB_FP32;
+    return kernel->capability ? dtype == GB_DTYPE_FP16 || dtype == GB_DTYPE_BF16
+                              : dtype == GB_DTYPE_FP32;
 }
 
 static bool runs(const rung *kernel, gb_code code) {

@@ -5,14 +5,14 @@
 // long enough to make them a quarter of a percent.
 #include "kernels/fma.h"
 
-#include "kernels/orbit.cuh"
+#include "kernels/fma_chain.cuh"
 
 namespace {
 
 template <gb_format FORMAT>
 __global__ void __launch_bounds__(GB_FMA_THREADS)
     multiply_add(const gb_fma_lane *lanes, int passes, uint64_t *sums) {
-    using Word = typename orbit_word<FORMAT>::type;
+    using Word = typename chain_word<FORMAT>::type;
     const gb_fma_lane &lane = lanes[threadIdx.x % GB_FMA_LANES];
     Word addend = lane.addend;
     Word x[GB_FMA_CHAINS];
@@ -23,7 +23,7 @@ __global__ void __launch_bounds__(GB_FMA_THREADS)
     for (int pass = 0; pass < passes; pass++) {
 #pragma unroll
         for (int step = 0; step < GB_FMA_PASS_STEPS * GB_FMA_CHAINS; step++) {
-            orbit_step<FORMAT>(x[step % GB_FMA_CHAINS], addend);
+            chain_step<FORMAT>(x[step % GB_FMA_CHAINS], addend);
         }
     }
     uint64_t sum = 0;
@@ -37,7 +37,7 @@ __global__ void __launch_bounds__(GB_FMA_THREADS)
 
 GB_LAUNCHER gb_launch_fma(cudaStream_t stream, gb_format format, const gb_fma_lane *lanes,
                           int passes, int blocks, uint64_t *sums) {
-    return with_orbit_format(format, [&](auto constant) {
+    return with_chain_format(format, [&](auto constant) {
         multiply_add<decltype(constant)::value>
             <<<blocks, GB_FMA_THREADS, 0, stream>>>(lanes, passes, sums);
     });

@@ -1,7 +1,7 @@
 #ifndef GB_KERNELS_FMA_H
 #define GB_KERNELS_FMA_H
 
-#include "base/orbit.h"
+#include "base/fma_chain.h"
 #include "kernels/launch.h"
 
 enum { GB_FMA_THREADS = 1024, GB_FMA_LANES = 32, GB_FMA_CHAINS = 8, GB_FMA_PASS_STEPS = 128 };

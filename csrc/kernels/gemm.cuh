@@ -43,7 +43,7 @@ __device__ inline void write_result(const gb_gemm_job &job, int64_t row, int64_t
 template <gb_dtype DTYPE> __device__ uint32_t pack(float first, float second) {
     uint32_t pair = 0;
 #if __CUDA_ARCH__ >= 800
-    if constexpr (DTYPE == GB_FP16) {
+    if constexpr (DTYPE == GB_DTYPE_FP16) {
         asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
     } else {
         asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(second), "f"(first));
@@ -56,7 +56,7 @@ template <gb_dtype DTYPE> __device__ uint32_t pack(float first, float second) {
 template <gb_dtype DTYPE>
 __device__ uint32_t pack_results(const gb_gemm_job &job, bool add_c, int64_t at, float first,
                                  float second) {
-    constexpr gb_format FORMAT = DTYPE == GB_FP16 ? GB_F16 : GB_BF16;
+    constexpr gb_format FORMAT = DTYPE == GB_DTYPE_FP16 ? GB_FORMAT_F16 : GB_FORMAT_BF16;
     first *= job.alpha;
     second *= job.alpha;
     if (add_c) {

@@ -181,9 +181,9 @@ __global__ void __launch_bounds__(THREADS, 1) mma_tiles(gb_gemm_job job) {
 
 GB_LAUNCHER gb_launch_gemm_mma(cudaStream_t stream, const gb_gemm_job *job) {
     bool deep = job->shared_bytes_per_sm > 3 * STAGE_BYTES; // GeForce cards have room for two
-    auto *kernel = job->dtype == GB_FP16
-                       ? (deep ? mma_tiles<GB_FP16, 3> : mma_tiles<GB_FP16, 2>)
-                       : (deep ? mma_tiles<GB_BFLOAT16, 3> : mma_tiles<GB_BFLOAT16, 2>);
+    auto *kernel = job->dtype == GB_DTYPE_FP16
+                       ? (deep ? mma_tiles<GB_DTYPE_FP16, 3> : mma_tiles<GB_DTYPE_FP16, 2>)
+                       : (deep ? mma_tiles<GB_DTYPE_BF16, 3> : mma_tiles<GB_DTYPE_BF16, 2>);
     int bytes = (deep ? 3 : 2) * STAGE_BYTES;
     cudaError_t status = cudaFuncSetAttribute(reinterpret_cast<const void *>(kernel),
                                               cudaFuncAttributeMaxDynamicSharedMemorySize, bytes);

@@ -292,7 +292,7 @@ GB_LAUNCHER gb_launch_gemm_wgmma(cudaStream_t stream, const gb_gemm_job *job) {
     cudaLaunchConfig_t launch = {
         dim3(clusters * CLUSTER), dim3(THREADS), SHARED_BYTES, stream, attributes, 2};
     const auto *kernel = reinterpret_cast<const void *>(
-        job->dtype == GB_FP16 ? wgmma_tiles<GB_FP16> : wgmma_tiles<GB_BFLOAT16>);
+        job->dtype == GB_DTYPE_FP16 ? wgmma_tiles<GB_DTYPE_FP16> : wgmma_tiles<GB_DTYPE_BF16>);
     void *arguments[] = {&described, const_cast<gb_gemm_job *>(job)};
     cudaError_t status =
         cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, SHARED_BYTES);

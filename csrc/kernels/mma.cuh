@@ -29,17 +29,17 @@ template <gb_dtype DTYPE> struct mma_types {
     using sum = float;
     static constexpr int SUMS = 4;
 };
-template <> struct mma_types<GB_FP64> {
+template <> struct mma_types<GB_DTYPE_FP64> {
     using word = double;
     using sum = double;
     static constexpr int SUMS = 4;
 };
-template <> struct mma_types<GB_FP16_ACC16> {
+template <> struct mma_types<GB_DTYPE_FP16_ACC16> {
     using word = uint32_t;
     using sum = uint32_t;
     static constexpr int SUMS = 2;
 };
-template <> struct mma_types<GB_INT8> {
+template <> struct mma_types<GB_DTYPE_INT8> {
     using word = uint32_t;
     using sum = int32_t;
     static constexpr int SUMS = 4;
@@ -58,21 +58,21 @@ __device__ inline float first_sum(uint32_t pair) {
 // d += a b^T. It does nothing in a dtype that the target lacks.
 template <gb_dtype DTYPE, typename Sum, typename Word>
 __device__ inline void mma(Sum *d, const Word *a, const Word *b) {
-    if constexpr (DTYPE == GB_FP64) {
+    if constexpr (DTYPE == GB_DTYPE_FP64) {
 #if __CUDA_ARCH__ >= 900
         GB_MMA_16X8("m16n8k8.row.col.f64.f64.f64.f64", "d", "d");
 #elif __CUDA_ARCH__ >= 800
         GB_MMA_QUARTERS("m8n8k4.row.col.f64.f64.f64.f64", "d", "d")
 #endif
-    } else if constexpr (DTYPE == GB_TF32) {
+    } else if constexpr (DTYPE == GB_DTYPE_TF32) {
 #if __CUDA_ARCH__ >= 800
         GB_MMA_16X8("m16n8k8.row.col.f32.tf32.tf32.f32", "f", "r");
 #endif
-    } else if constexpr (DTYPE == GB_BFLOAT16) {
+    } else if constexpr (DTYPE == GB_DTYPE_BF16) {
 #if __CUDA_ARCH__ >= 800
         GB_MMA_16X8("m16n8k16.row.col.f32.bf16.bf16.f32", "f", "r");
 #endif
-    } else if constexpr (DTYPE == GB_FP16) {
+    } else if constexpr (DTYPE == GB_DTYPE_FP16) {
 #if __CUDA_ARCH__ >= 800
         GB_MMA_16X8("m16n8k16.row.col.f32.f16.f16.f32", "f", "r");
 #elif __CUDA_ARCH__ >= 750
@@ -83,7 +83,7 @@ __device__ inline void mma(Sum *d, const Word *a, const Word *b) {
                          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
         }
 #endif
-    } else if constexpr (DTYPE == GB_FP16_ACC16) {
+    } else if constexpr (DTYPE == GB_DTYPE_FP16_ACC16) {
 #if __CUDA_ARCH__ >= 800
         asm volatile("mma.sync.aligned.m16n8k16.row.col.f16.f16.f16.f16 "
                      "{%0, %1}, {%2, %3, %4, %5}, {%6, %7}, {%0, %1};"
@@ -97,7 +97,7 @@ __device__ inline void mma(Sum *d, const Word *a, const Word *b) {
                          : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
         }
 #endif
-    } else if constexpr (DTYPE == GB_INT8) {
+    } else if constexpr (DTYPE == GB_DTYPE_INT8) {
 #if __CUDA_ARCH__ >= 800
         GB_MMA_16X8("m16n8k32.row.col.s32.s8.s8.s32", "r", "r");
 #elif __CUDA_ARCH__ >= 750

@@ -40,7 +40,7 @@ __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) mma_loop(gb_tensor_loop 
             for (int step = 0; step < GB_TENSOR_REPEATS * SLICES; step++) {
                 // Where fp8 is emulated, a product is formed apart from its sum, and could be
                 // reused.
-                if constexpr (DTYPE == GB_FP8) {
+                if constexpr (DTYPE == GB_DTYPE_FP8) {
                     for (Word &word : a[step % SLICES]) {
                         word += keep;
                     }
@@ -72,10 +72,10 @@ __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) mma_loop(gb_tensor_loop 
 
 GB_LAUNCHER gb_launch_mma(cudaStream_t stream, const gb_tensor_loop *loop) {
     constexpr void (*KERNELS[GB_DTYPE_COUNT])(gb_tensor_loop, int) = {
-        mma_loop<GB_FP64>,       nullptr,
-        mma_loop<GB_TF32>,       mma_loop<GB_FP16>,
-        mma_loop<GB_FP16_ACC16>, mma_loop<GB_BFLOAT16>,
-        mma_loop<GB_FP8>,        mma_loop<GB_INT8>,
+        mma_loop<GB_DTYPE_FP64>,       nullptr,
+        mma_loop<GB_DTYPE_TF32>,       mma_loop<GB_DTYPE_FP16>,
+        mma_loop<GB_DTYPE_FP16_ACC16>, mma_loop<GB_DTYPE_BF16>,
+        mma_loop<GB_DTYPE_FP8>,        mma_loop<GB_DTYPE_INT8>,
     };
     KERNELS[loop->dtype]<<<loop->blocks, GB_TENSOR_THREADS, 0, stream>>>(*loop, 0);
     return cudaGetLastError();

@@ -1,4 +1,4 @@
-// A matrix times a vector in float64, for checking products. It shares no code with cuBLAS.
+// A matrix times a vector in float64, for checking matmuls. It shares no code with cuBLAS.
 //
 // Each row is cut into segments, so that even a single long row fills the card. One kernel sums
 // the segments and a second adds them up in order, which makes the result repeatable.

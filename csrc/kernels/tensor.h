@@ -23,7 +23,7 @@ enum {
 
 /* In fp64, adding up the total competes with the tensor cores, so passes are fewer and longer. */
 GB_INLINE int gb_tensor_repeats(gb_dtype dtype) {
-    return GB_TENSOR_REPEATS * (dtype == GB_FP64 ? 32 : 1);
+    return GB_TENSOR_REPEATS * (dtype == GB_DTYPE_FP64 ? 32 : 1);
 }
 
 /* The elements that a thread sums are in this row, and in this column of each tile. */

@@ -1,4 +1,4 @@
-// The element-by-element kernels, from the plainest to the ones that fill the memory's pins.
+// The element-by-element kernels, from the plainest to the ones that fill the memory's bandwidth.
 #include "kernels/vectors.h"
 
 #include "kernels/memory.cuh"

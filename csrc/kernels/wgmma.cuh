@@ -72,15 +72,15 @@ template <typename Sum> __device__ inline void wgmma_settle(Sum &sum) {
 // d = a b^T, plus d if `add`.
 template <gb_dtype DTYPE, typename Sum>
 __device__ inline void wgmma(Sum *d, uint64_t a, uint64_t b, bool add) {
-    if constexpr (DTYPE == GB_TF32) {
+    if constexpr (DTYPE == GB_DTYPE_TF32) {
         GB_WGMMA_128_SUMS("k8.f32.tf32.tf32", ", 1, 1", "+f");
-    } else if constexpr (DTYPE == GB_FP16) {
+    } else if constexpr (DTYPE == GB_DTYPE_FP16) {
         GB_WGMMA_128_SUMS("k16.f32.f16.f16", ", 1, 1, 0, 0", "+f");
-    } else if constexpr (DTYPE == GB_BFLOAT16) {
+    } else if constexpr (DTYPE == GB_DTYPE_BF16) {
         GB_WGMMA_128_SUMS("k16.f32.bf16.bf16", ", 1, 1, 0, 0", "+f");
-    } else if constexpr (DTYPE == GB_FP8) {
+    } else if constexpr (DTYPE == GB_DTYPE_FP8) {
         GB_WGMMA_128_SUMS("k32.f32.e4m3.e4m3", ", 1, 1", "+f");
-    } else if constexpr (DTYPE == GB_INT8) {
+    } else if constexpr (DTYPE == GB_DTYPE_INT8) {
         GB_WGMMA_128_SUMS("k32.s32.s8.s8", "", "+r");
     } else {
         asm volatile("{ .reg .pred add; setp.ne.b32 add, %66, 0;\n"

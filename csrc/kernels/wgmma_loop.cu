@@ -73,12 +73,12 @@ GB_LAUNCHER gb_launch_wgmma(cudaStream_t stream, const gb_tensor_loop *loop) {
     constexpr void (*KERNELS[GB_DTYPE_COUNT])(gb_tensor_loop) = {
         nullptr,
         nullptr,
-        wgmma_loop<GB_TF32>,
-        wgmma_loop<GB_FP16>,
-        wgmma_loop<GB_FP16_ACC16>,
-        wgmma_loop<GB_BFLOAT16>,
-        wgmma_loop<GB_FP8>,
-        wgmma_loop<GB_INT8>,
+        wgmma_loop<GB_DTYPE_TF32>,
+        wgmma_loop<GB_DTYPE_FP16>,
+        wgmma_loop<GB_DTYPE_FP16_ACC16>,
+        wgmma_loop<GB_DTYPE_BF16>,
+        wgmma_loop<GB_DTYPE_FP8>,
+        wgmma_loop<GB_DTYPE_INT8>,
     };
     KERNELS[loop->dtype]<<<loop->blocks, GB_TENSOR_THREADS, 0, stream>>>(*loop);
     return cudaGetLastError();

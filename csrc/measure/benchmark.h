@@ -9,7 +9,7 @@
  *   ...    the job, timed
  *   inspect in place of poison, makes it a sustained load: says now and then if all is still well
  *   check  measure the output's error; the harness judges it. The user's own code has none,
- *          and is sampled until it is quiet, `reps` times at most
+ *          and is sampled until it is stable, `reps` times at most
  *   finish optional: hand the output over, once it has passed
  */
 #ifndef GB_MEASURE_BENCHMARK_H
@@ -71,7 +71,7 @@ typedef struct {
     bool (*setup)(gb_run *, void *state);
     bool (*tune)(gb_run *, void *state);
     bool (*poison)(gb_run *, void *state);
-    bool (*inspect)(gb_run *, void *state, bool *sound);
+    bool (*inspect)(gb_run *, void *state, bool *correct);
     bool (*check)(gb_run *, void *state, gb_check *);
     bool (*finish)(gb_run *, void *state);
 } gb_benchmark;

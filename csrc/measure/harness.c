@@ -1,9 +1,9 @@
 #include "measure/harness.h"
 
 #include "base/clock.h"
-#include "measure/endurance.h"
+#include "measure/run_lock.h"
 #include "measure/statistics.h"
-#include "measure/turn.h"
+#include "measure/sustained.h"
 
 #include <stdio.h>
 
@@ -73,14 +73,14 @@ static bool take_samples(const gb_benchmark *benchmark, gb_run *run, gb_lap *lap
     if (benchmark->inspect) {
         return gb_run_phase(run, "rest") && gb_context_rest(&run->context, REST_S) &&
                gb_run_phase(run, NULL) &&
-               gb_endurance_take(&sampler, benchmark, run_s, laps, count);
+               gb_sustained_take(&sampler, benchmark, run_s, laps, count);
     }
     int64_t warmup = gb_record_integer(run->params, "warmup", run_s < LONG_RUN_S ? 1 : 0);
     gb_record_set_integer(run->report, "params.warmup", warmup);
     gb_record_set_integer(run->report, "runs_per_sample", sampler.runs);
     GB_TRY(gb_run_phase(run, NULL));
     return benchmark->check ? gb_sampler_take(&sampler, warmup, benchmark->poison, laps, reps)
-                            : gb_sampler_take_until_quiet(&sampler, run_s, laps, count);
+                            : gb_sampler_take_until_stable(&sampler, run_s, laps, count);
 }
 
 static bool verify(const gb_benchmark *benchmark, gb_run *run) {
@@ -111,7 +111,7 @@ static bool measure(const gb_benchmark *benchmark, gb_run *run) {
 }
 
 bool gb_harness_run(const gb_benchmark *benchmark, gb_run *run) {
-    GB_TRY(gb_turn_take(&run->context));
+    GB_TRY(gb_run_lock_take(&run->context));
     int mark = run->context.resource_count;
     bool measured = measure(benchmark, run);
     gb_device_drain(&run->device);

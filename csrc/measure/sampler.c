@@ -86,8 +86,8 @@ static double relative_error(const gb_lap *laps, int64_t count) {
     return sqrt(fmax(squares - sum * sum / n, 0) / (n - 1) / n) / (1 + sum / n);
 }
 
-bool gb_sampler_take_until_quiet(const gb_sampler *sampler, double run_s, gb_lap *laps,
-                                 int64_t *count) {
+bool gb_sampler_take_until_stable(const gb_sampler *sampler, double run_s, gb_lap *laps,
+                                  int64_t *count) {
     gb_run *run = sampler->run;
     double seconds = gb_record_real(run->params, "seconds", 1);
     double deadline_s = gb_clock_now_s() + seconds;
@@ -98,9 +98,9 @@ bool gb_sampler_take_until_quiet(const gb_sampler *sampler, double run_s, gb_lap
         int64_t more = gb_min(batch, *count - taken);
         GB_TRY(gb_sampler_take(sampler, batch == BATCH_LAPS, NULL, laps + taken, more));
         taken += more;
-        bool quiet = taken >= BATCH_LAPS &&
-                     relative_error(laps, taken) <= gb_record_real(run->params, "noise", 0);
-        reason = quiet                            ? "noise"
+        bool stable = taken >= BATCH_LAPS &&
+                      relative_error(laps, taken) <= gb_record_real(run->params, "noise", 0);
+        reason = stable                           ? "noise"
                  : gb_clock_now_s() >= deadline_s ? "time"
                  : taken == *count                ? "samples"
                                                   : NULL;

@@ -24,8 +24,8 @@ bool gb_sampler_take(const gb_sampler *sampler, int64_t warmup, bool (*between)(
 
 /* Takes up to `*count` samples, until their mean is as sure as the parameter `noise` asks or
  * `seconds` are up, and reports which it was. */
-bool gb_sampler_take_until_quiet(const gb_sampler *sampler, double run_s, gb_lap *laps,
-                                 int64_t *count);
+bool gb_sampler_take_until_stable(const gb_sampler *sampler, double run_s, gb_lap *laps,
+                                  int64_t *count);
 
 /* Times a single run, for sizing work by time. */
 bool gb_sampler_once(gb_run *run, const gb_job *job, double *run_s);

@@ -15,9 +15,9 @@ typedef struct {
     /* Makes the job use a candidate, and returns the work that one run of it then does. */
     double (*select)(void *state, int candidate);
     double budget_s;
-} gb_contest;
+} gb_search;
 
 /* Leaves the winner selected, and reports how many candidates were timed. */
-bool gb_tuner_choose(gb_run *run, const gb_contest *contest, int *winner);
+bool gb_tuner_choose(gb_run *run, const gb_search *search, int *winner);
 
 #endif

@@ -26,21 +26,21 @@ typedef struct {
  * with the steps themselves. */
 static double tolerance(const gb_gemm *gemm, gb_verify_conditions conditions) {
     const gb_dtype_facts *dtype = &GB_DTYPES[gemm->dtype];
-    if (gemm->dtype == GB_INT8) {
+    if (gemm->dtype == GB_DTYPE_INT8) {
         return 0;
     }
     double k = (double)gemm->a.columns;
     double roundoff = GB_FORMATS[dtype->accumulator].roundoff;
-    double steps = conditions.tensor_cores && gemm->dtype != GB_FP64 ? ceil(k / 8) : k;
-    bool truncates = conditions.tensor_cores && dtype->accumulator == GB_F32;
+    double steps = conditions.tensor_cores && gemm->dtype != GB_DTYPE_FP64 ? ceil(k / 8) : k;
+    bool truncates = conditions.tensor_cores && dtype->accumulator == GB_FORMAT_F32;
 
     double allowed = (gemm->beta == 0 ? 4 : 6) * GB_FORMATS[dtype->output].roundoff;
     allowed += roundoff * (4 + 4 * sqrt(steps));
     allowed += truncates ? 4 * roundoff * steps : conditions.arbitrary_data * roundoff * steps;
-    if (gemm->dtype == GB_TF32) {
+    if (gemm->dtype == GB_DTYPE_TF32) {
         allowed += 12 * 0x1p-11; /* both operands lose all but 10 bits of fraction */
     }
-    if (gemm->dtype == GB_FP8) {
+    if (gemm->dtype == GB_DTYPE_FP8) {
         /* fp8 tensor cores keep 13 bits of a sum, and empty it into fp32 every 128 terms or so. */
         double terms = gemm->fast_accum ? k : fmin(k, 256);
         bool cancels = gemm->fast_accum && !conditions.arbitrary_data && k > 256;
@@ -168,8 +168,8 @@ static bool check_band(const verifier *self, int64_t first_column, int64_t colum
     return true;
 }
 
-bool gb_verify_product(gb_device *device, const gb_gemm *gemm, gb_verify_conditions conditions,
-                       gb_check *check) {
+bool gb_verify_gemm(gb_device *device, const gb_gemm *gemm, gb_verify_conditions conditions,
+                    gb_check *check) {
     int mark = device->context->resource_count;
     int64_t columns = gemm->d.columns;
     *check = (gb_check){.tolerance = tolerance(gemm, conditions)};

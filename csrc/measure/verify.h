@@ -1,4 +1,4 @@
-/* Checks every element of a product in O(n^2), by Freivalds' method.
+/* Checks every element of a matmul in O(n^2), by Freivalds' method.
  *
  * For a random vector x, D x must equal alpha A (B x) + beta C x. Both sides are computed in
  * float64 from the stored, already rounded operands. Each row's difference is divided by the size
@@ -19,7 +19,7 @@ typedef struct {
 /* The device memory that the check will allocate. */
 double gb_verify_bytes(double batch, double k);
 
-bool gb_verify_product(gb_device *device, const gb_gemm *gemm, gb_verify_conditions conditions,
-                       gb_check *check);
+bool gb_verify_gemm(gb_device *device, const gb_gemm *gemm, gb_verify_conditions conditions,
+                    gb_check *check);
 
 #endif

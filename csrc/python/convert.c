@@ -9,8 +9,8 @@ static bool read_array(const char *key, PyArrayObject *array, gb_record *record)
     static const struct {
         char kind;
         gb_format format;
-    } FORMATS[] = {{'f', GB_F64}, {'f', GB_F32}, {'f', GB_F16},
-                   {'i', GB_I8},  {'i', GB_I32}, {'i', GB_I64}};
+    } FORMATS[] = {{'f', GB_FORMAT_F64}, {'f', GB_FORMAT_F32}, {'f', GB_FORMAT_F16},
+                   {'i', GB_FORMAT_I8},  {'i', GB_FORMAT_I32}, {'i', GB_FORMAT_I64}};
     bool usable = PyArray_NDIM(array) == 3 && PyArray_ISBEHAVED_RO(array) &&
                   (strcmp(key, "out") != 0 || PyArray_ISWRITEABLE(array));
     for (int i = 0; usable && i < GB_COUNT(FORMATS); i++) {

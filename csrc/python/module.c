@@ -22,7 +22,7 @@ static bool watch(void *argument, const gb_progress *progress) {
             self->progress, "sLLdd", progress->stage, (long long)progress->done,
             (long long)progress->total, progress->tflops, progress->clock_mhz);
         go_on = answer != NULL;
-        self->context->wind_up |= answer == Py_True;
+        self->context->stop_requested |= answer == Py_True;
         Py_XDECREF(answer);
     }
     self->thread = PyEval_SaveThread();

@@ -119,13 +119,13 @@ static void read_parameter(char *word, gb_record *params) {
         char *element = (char *)&elements[strcmp(word, "out") == 0];
         int64_t side = gb_record_integer(params, "m", 1);
         gb_record_set_matrix(params, word,
-                             (gb_matrix){element, GB_F32, 1, side, side, 0, 0, 0, false});
+                             (gb_matrix){element, GB_FORMAT_F32, 1, side, side, 0, 0, 0, false});
     } else if (strcmp(value, "NOTHING") == 0) {
-        gb_record_set_matrix(params, word, (gb_matrix){.data = word, .format = GB_I8});
+        gb_record_set_matrix(params, word, (gb_matrix){.data = word, .format = GB_FORMAT_I8});
     } else if (strcmp(value, "SHAPES") == 0) {
         static int64_t shapes[2][3] = {{8, 8, 8}, {4, 16, 8}};
         gb_record_set_matrix(params, word,
-                             (gb_matrix){(char *)shapes, GB_I64, 1, 2, 3, 0, 24, 8, true});
+                             (gb_matrix){(char *)shapes, GB_FORMAT_I64, 1, 2, 3, 0, 24, 8, true});
     } else {
         gb_record_set_text(params, word, value);
     }

@@ -6,7 +6,7 @@ static void multiply(void *argument) {
     const gb_gemm_job *job = argument;
     gb_format format = GB_DTYPES[job->dtype].input;
     int64_t bytes = gb_format_bytes(format);
-    bool along_k = job->dtype != GB_FP32;
+    bool along_k = job->dtype != GB_DTYPE_FP32;
     for (int64_t index = 0; index < job->batch * job->m * job->n; index++) {
         int64_t row = index % job->m;
         int64_t column = index / job->m % job->n;

@@ -26,8 +26,8 @@ static void multiply_add(void *argument) {
     for (int64_t lane = 0; lane < GB_FMA_LANES; lane++) {
         uint64_t sum = 0;
         for (int chain = 0; chain < GB_FMA_CHAINS; chain++) {
-            gb_orbit start = {job->lanes[lane].x[chain], job->lanes[lane].addend};
-            sum += gb_orbit_advance(job->format, start, job->steps).x;
+            gb_fma_chain start = {job->lanes[lane].x[chain], job->lanes[lane].addend};
+            sum += gb_fma_chain_advance(job->format, start, job->steps).x;
         }
         for (int64_t thread = lane; thread < job->threads; thread += GB_FMA_LANES) {
             job->sums[thread] = sum;

@@ -3,7 +3,7 @@
  * "Device" memory is the heap, work runs when it is queued, and time is simulated. Variables:
  *   STANDIN_FAIL        "function:code": that function always fails
  *   STANDIN_DRIVER, STANDIN_GPUS, STANDIN_NAME, STANDIN_CAPABILITY, STANDIN_SMS, STANDIN_FREE
- *   STANDIN_FLOPS       the simulated rate of products
+ *   STANDIN_FLOPS       the simulated rate of matmuls
  *   STANDIN_CODE        the capability that the kernels were built for; with 90, they have wgmma
  *   STANDIN_PASS_S      the simulated time of one pass of a peak loop
  *   STANDIN_SKIP        the share of their work that the kernels and large copies leave out

@@ -2,7 +2,7 @@
 
 #include "kernels/compare.h"
 #include "kernels/count.h"
-#include "kernels/mix.h"
+#include "kernels/roofline.h"
 #include "kernels/vectors.h"
 
 static const double LAUNCH_S = 1e-3;
@@ -57,21 +57,21 @@ GB_LAUNCHER gb_launch_count(cudaStream_t stream, unsigned long long *counter) {
     return standin_queue(count, (void *)&counter, sizeof counter, LAUNCH_S);
 }
 
-static void mix_words(void *argument) {
-    const gb_mix *job = argument;
-    int64_t word_bytes = job->format == GB_F64 ? 8 : 4;
-    for (int64_t at = 0; at < job->blocks * GB_MIX_BLOCK_BYTES; at += word_bytes) {
-        gb_orbit start = {.addend = job->addend};
+static void advance_words(void *argument) {
+    const gb_roofline_job *job = argument;
+    int64_t word_bytes = job->format == GB_FORMAT_F64 ? 8 : 4;
+    for (int64_t at = 0; at < job->blocks * GB_ROOFLINE_BLOCK_BYTES; at += word_bytes) {
+        gb_fma_chain start = {.addend = job->addend};
         memcpy(&start.x, job->words + at, (size_t)word_bytes);
-        uint64_t last = gb_orbit_advance(job->format, start, standin_done(job->steps)).x;
+        uint64_t last = gb_fma_chain_advance(job->format, start, standin_done(job->steps)).x;
         job->sums->bits += (uint32_t)last + (uint32_t)(last >> 32);
     }
 }
 
 /* Its ridge is at two steps. */
-GB_LAUNCHER gb_launch_mix(cudaStream_t stream, const gb_mix *job) {
+GB_LAUNCHER gb_launch_roofline(cudaStream_t stream, const gb_roofline_job *job) {
     STANDIN_CALL();
-    return standin_queue(mix_words, job, sizeof *job, LAUNCH_S * fmax(1, job->steps / 2.0));
+    return standin_queue(advance_words, job, sizeof *job, LAUNCH_S * fmax(1, job->steps / 2.0));
 }
 
 /* STANDIN_FLIP is the comparison before which one bit of the result flips. */

@@ -1,4 +1,4 @@
-#include "measure/endurance.h"
+#include "measure/sustained.h"
 
 #include "base/clock.h"
 #include "measure/statistics.h"
@@ -55,7 +55,7 @@ static bool report(gb_run *run, const window *sums, int64_t count, gb_lap *windo
     return true;
 }
 
-bool gb_endurance_take(const gb_sampler *sampler, const gb_benchmark *benchmark, double run_s,
+bool gb_sustained_take(const gb_sampler *sampler, const gb_benchmark *benchmark, double run_s,
                        gb_lap *windows, int64_t *count) {
     gb_run *run = sampler->run;
     gb_context *context = &run->context;
@@ -70,7 +70,8 @@ bool gb_endurance_take(const gb_sampler *sampler, const gb_benchmark *benchmark,
     int64_t batches = 0;
     window batch = {0};
     gb_context_stage(context, "loading", 0);
-    for (bool sound = true; batches == 0 || (sound && batch.ended_s < seconds && !context->wind_up);
+    for (bool correct = true;
+         batches == 0 || (correct && batch.ended_s < seconds && !context->stop_requested);
          batches++) {
         if (batches == GB_MAX_WINDOWS * batches_per_window) {
             for (int64_t i = 0; i < GB_MAX_WINDOWS / 2; i++) {
@@ -81,7 +82,7 @@ bool gb_endurance_take(const gb_sampler *sampler, const gb_benchmark *benchmark,
             batches_per_window *= 2;
         }
         GB_TRY(take_batch(sampler, laps, batch_laps, &batch) &&
-               benchmark->inspect(run, sampler->job.state, &sound));
+               benchmark->inspect(run, sampler->job.state, &correct));
         batch.ended_s = gb_clock_now_s() - started_s;
         merge(&sums[batches / batches_per_window], batch);
         gb_lap latest = mean_lap(batch);

@@ -1,4 +1,4 @@
-#include "measure/turn.h"
+#include "measure/run_lock.h"
 
 #include <stdatomic.h>
 #include <unistd.h>
@@ -14,7 +14,7 @@ static void release(void *unused) {
     atomic_store(&holder, 0);
 }
 
-bool gb_turn_take(gb_context *context) {
+bool gb_run_lock_take(gb_context *context) {
     int process = getpid();
     if (held_here && atomic_load(&holder) == process) {
         return GB_FAIL(context, GB_ERROR_ARGUMENT,
