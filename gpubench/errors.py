@@ -1,8 +1,20 @@
-"""gpubench's exceptions. Bad arguments raise ValueError or TypeError instead."""
+"""gpubench's exceptions."""
+
+
+class InputError(Exception):
+    """The user's mistake, unlike a plain ValueError or TypeError, which is a bug in gpubench."""
+
+
+class InputValueError(InputError, ValueError):
+    """An argument or a file has a value that cannot be used."""
+
+
+class InputTypeError(InputError, TypeError):
+    """An argument is of a type that cannot be used."""
 
 
 class Error(Exception):
-    """The base of gpubench's own errors. A message names the cause and one fix."""
+    """The base of the errors of a run. A message names the cause and one fix."""
 
 
 class UnavailableError(Error):

@@ -1,6 +1,6 @@
 """Runs benchmarks of the C core, and puts their reports into results."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import nullcontext
 from typing import Any
 
@@ -64,14 +64,15 @@ class Runner:
         telemetry: Telemetry | None = None,
         watch: Callable[[str, float, float], bool] | None = None,
         function: Callable[[], object] | None = None,
+        labels: Collection[str] = (),
         **unrecorded: Any,
     ) -> Result:
-        """The core gets `params` and `unrecorded`; the result keeps `params`, as resolved.
+        """The core gets `params`, less the `labels`, and `unrecorded`; the result keeps `params`.
 
         `watch` gets the stage, the rate and the clock, and returns True to end a sustained load.
         """
         telemetry = telemetry or self.telemetry()
-        given = {name: value for name, value in (params | unrecorded).items() if _fits_core(value)}
+        given = {name: value for name, value in (params | unrecorded).items() if name not in labels}
         machine = {
             "device": -1 if self.device.gpu is None else self.device.gpu,
             "threads": given.get("threads") or self.threads,
@@ -152,7 +153,3 @@ class Runner:
         values = {"results": list(rows), "findings": findings.merged(rows), **conclusions}
         resolved = params | {"device": self.device.name}
         return new_result(benchmark, resolved, **self.identity, **values, system=self.system)
-
-
-def _fits_core(value: object) -> bool:
-    return not isinstance(value, list | Mapping)

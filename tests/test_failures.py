@@ -1,6 +1,7 @@
 """Whatever goes wrong: a clear error, nothing leaked, and the next call works."""
 
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -10,6 +11,7 @@ import pytest
 
 import gpubench
 from gpubench import _core
+from gpubench.errors import InputError
 from gpubench.system import libraries, limits
 
 
@@ -25,9 +27,9 @@ def fail_each_call(builder):
 @pytest.mark.parametrize(
     "words",
     [
-        "matmul device=0 m=8 n=8 k=8 beta=1 batch=2 transfers=1",
-        "matmul device=0 m=16 n=16 k=16 dtype=fp8 fast_accum=1 tune=0",
-        "matmul device=0 m=4 n=4 k=4 a=ARRAY b=ARRAY out=ARRAY tune=0",
+        "matmul device=0 m=8 n=8 k=8 beta=1 batch=2 transfers=true",
+        "matmul device=0 m=16 n=16 k=16 dtype=fp8 fast_accum=true tune=false",
+        "matmul device=0 m=4 n=4 k=4 a=ARRAY b=ARRAY out=ARRAY tune=false",
         "matmul device=-1 m=8 n=8 k=8 beta=1",
         "peak_fma device=0 dtype=fp32",
         "peak_tensor device=0 dtype=bf16",
@@ -35,7 +37,7 @@ def fail_each_call(builder):
         "bandwidth device=0 op=dot n=9 sweeps=3",
         "bandwidth device=-1 op=triad n=99",
         "fill device=0 n=9 flush_bytes=64 block_size=1",
-        "vector_add device=0 n=9 work=3 memory=pinned transfers=1",
+        "vector_add device=0 n=9 work=3 memory=pinned transfers=true",
         "vector_add device=0 n=9 memory=managed",
         "transfer device=0 n=9 direction=from_device memory=pageable",
         "launches device=0 op=graph_launch",
@@ -43,14 +45,17 @@ def fail_each_call(builder):
         "roofline device=0 dtype=fp64 steps=2 buffer_bytes=1",
         "sustain device=0 m=16 n=16 k=4 seconds=0.01 ring_bytes=2048",
         "matmul device=0 m=8 n=8 k=8 dtype=bf16 kernel=wgmma",
-        "user_kernel device=0 cubin=SHAPES geometry=SHAPES parameters=NOTHING flush_bytes=64",
+        "user_kernel device=0 cubin=BYTES parameters=BYTES flush_bytes=64",
         "user_function device=0",
     ],
 )
 def test_each_call_fails_in_turn_under_sanitizers(fail_each_call, words):
     program, standin = fail_each_call
     library = libraries.openblas_path() if "device=-1" in words else standin
-    command = [program, *words.split(), "reps=2", "threads=2", f"library={library}"]
+    command = [program, *words.split(), "threads=2"]
+    command += [] if "seconds=" in words else ["reps=2"]
+    uses_library = re.match("matmul|peak_gemm|sustain", words) and "kernel=" not in words
+    command += [f"library={library}"] if uses_library else []
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(command, capture_output=True, text=True, timeout=600, env=environment)
     assert done.returncode == 0, done.stderr
@@ -175,3 +180,31 @@ def test_a_benchmark_inside_another_is_refused_not_deadlocked():
     params = {"m": 8, "n": 8, "k": 8, "library": libraries.openblas_path()}
     with pytest.raises(ValueError, match="inside another"):
         _core.run("matmul", params, lambda *stage: small("cpu"))
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "params", "words"),
+    [
+        ("bandwidth", {"op": "tirad", "n": 9}, 'op cannot be "tirad"'),
+        ("bandwidth", {"n": 9, "rpes": 7}, "bandwidth takes no parameter called rpes"),
+        ("bandwidth", {"n": 9, "seconds": 1}, "no parameter called seconds"),
+        ("bandwidth", {"n": 9, "x" * 99: 1}, "one called xxx"),
+        ("bandwidth", {"n": [9]}, "n must be an integer, not a list of integers"),
+        ("bandwidth", {"n": 9.0}, "n must be an integer, not a number"),
+        ("bandwidth", {"n": 9, "reps": True}, "reps must be an integer, not a flag"),
+        ("bandwidth", {"n": 9, "reps": 0}, "reps must be at least 1"),
+        ("bandwidth", {"n": 9, "device": "0"}, "device must be an integer, not text"),
+        ("bandwidth", {"n": 9, "budget_s": b"1"}, "budget_s must be a number, not bytes"),
+        ("bandwidth", {"n": 9, "sweeps": {}}, "sweeps cannot be a dict"),
+        ("allocations", {"n": 9, "op": "free"}, 'op cannot be "free"'),
+        ("transfer", {"n": 9, "memory": "locked"}, 'memory cannot be "locked"'),
+        ("vector_add", {"n": 9, "transfers": 1}, "transfers must be a flag"),
+        ("peak_gemm", {"shapes": [8, 8, 8.0]}, "must hold integers"),
+        ("peak_gemm", {"shapes": [8, 8]}, "takes 1 to 8 shapes"),
+        ("matmul", {"m": 8, "n": 8, "k": 8, "kernel": "tiled", "layout": "nt"}, "cannot be"),
+    ],
+)
+def test_the_core_refuses_a_parameter_that_it_cannot_use(standin, benchmark, params, words):
+    with pytest.raises((ValueError, TypeError), match=words) as caught:
+        _core.run(benchmark, {"device": 0} | params)
+    assert not isinstance(caught.value, InputError)  # the mistake is gpubench's, not its user's

@@ -135,7 +135,7 @@ def test_parameters_are_packed_as_c_aligns_them():
     record = np.array((1, 2, 3), "i2,i2,i2")[()]
     packed = packing.pack(built, [np.int8(-1), 0.5, record, -2, 3]).parameters
     layout = np.dtype("i1,f8,3i2,i4,f4", align=True)
-    fields = np.frombuffer(packed.tobytes(), layout)[0]
+    fields = np.frombuffer(packed, layout)[0]
     assert [fields[i].tolist() for i in range(5)] == [-1, 0.5, [1, 2, 3], -2, 3]
 
 

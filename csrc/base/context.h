@@ -21,7 +21,8 @@
 
 typedef enum {
     GB_OK,
-    GB_ERROR_ARGUMENT,
+    GB_ERROR_ARGUMENT,  /* the user's mistake */
+    GB_ERROR_PARAMETER, /* the calling code's mistake */
     GB_ERROR_UNAVAILABLE,
     GB_ERROR_UNSUPPORTED,
     GB_ERROR_MEMORY,

@@ -16,6 +16,8 @@ static void release(const gb_field *field) {
         free(field->text);
     } else if (field->type == GB_FIELD_SERIES) {
         free(field->series.values);
+    } else if (field->type == GB_FIELD_INTEGERS) {
+        free(field->integers.values);
     }
 }
 
@@ -31,10 +33,10 @@ static gb_field *claim(gb_record *record, const char *key, gb_field_type type) {
     return field;
 }
 
-static const gb_field *get(const gb_record *record, const char *key, gb_field_type type) {
-    int index = find(record, key);
-    bool found = index < record->count && record->fields[index].type == type;
-    return found ? &record->fields[index] : NULL;
+static void *duplicate(gb_record *record, const void *values, size_t bytes) {
+    void *copy = malloc(bytes + 1);
+    record->incomplete |= !copy;
+    return copy ? memcpy(copy, values, bytes) : NULL;
 }
 
 void gb_record_clear(gb_record *record) {
@@ -64,51 +66,26 @@ void gb_record_set_text(gb_record *record, const char *key, const char *value) {
 
 void gb_record_set_series(gb_record *record, const char *key, const double *values, int64_t count) {
     gb_field *field = claim(record, key, GB_FIELD_SERIES);
-    field->series.values = malloc((size_t)gb_max(count, 1) * sizeof *values);
-    if (!field->series.values) {
-        record->incomplete = true;
-        return;
-    }
-    field->series.count = count;
-    memcpy(field->series.values, values, (size_t)count * sizeof *values);
+    field->series.values = duplicate(record, values, (size_t)count * sizeof *values);
+    field->series.count = field->series.values ? count : 0;
+}
+
+void gb_record_set_integers(gb_record *record, const char *key, const int64_t *values,
+                            int64_t count) {
+    gb_field *field = claim(record, key, GB_FIELD_INTEGERS);
+    field->integers.values = duplicate(record, values, (size_t)count * sizeof *values);
+    field->integers.count = field->integers.values ? count : 0;
+}
+
+void gb_record_set_bytes(gb_record *record, const char *key, gb_bytes value) {
+    claim(record, key, GB_FIELD_BYTES)->bytes = value;
 }
 
 void gb_record_set_matrix(gb_record *record, const char *key, gb_matrix value) {
     claim(record, key, GB_FIELD_MATRIX)->matrix = value;
 }
 
-int64_t gb_record_integer(const gb_record *record, const char *key, int64_t absent) {
-    const gb_field *field = get(record, key, GB_FIELD_INTEGER);
-    field = field ? field : get(record, key, GB_FIELD_FLAG);
-    return field ? field->integer : absent;
-}
-
-double gb_record_real(const gb_record *record, const char *key, double absent) {
-    const gb_field *whole = get(record, key, GB_FIELD_INTEGER);
-    if (whole) {
-        return (double)whole->integer;
-    }
-    const gb_field *field = get(record, key, GB_FIELD_REAL);
-    return field ? field->real : absent;
-}
-
-const char *gb_record_text(const gb_record *record, const char *key, const char *absent) {
-    const gb_field *field = get(record, key, GB_FIELD_TEXT);
-    return field ? field->text : absent;
-}
-
-const gb_matrix *gb_record_matrix(const gb_record *record, const char *key) {
-    const gb_field *field = get(record, key, GB_FIELD_MATRIX);
-    return field ? &field->matrix : NULL;
-}
-
-int gb_record_choice(const gb_record *record, const char *key, const char *const *choices,
-                     int count, int absent) {
-    const char *text = gb_record_text(record, key, "");
-    for (int i = 0; i < count; i++) {
-        if (strcmp(choices[i], text) == 0) {
-            return i;
-        }
-    }
-    return absent;
+const gb_field *gb_record_find(const gb_record *record, const char *key) {
+    int index = find(record, key);
+    return index < record->count ? &record->fields[index] : NULL;
 }

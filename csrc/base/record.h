@@ -11,8 +11,20 @@ typedef enum {
     GB_FIELD_REAL, /* NaN stands for unknown */
     GB_FIELD_TEXT,
     GB_FIELD_SERIES,
+    GB_FIELD_INTEGERS,
+    GB_FIELD_BYTES,
     GB_FIELD_MATRIX,
 } gb_field_type;
+
+typedef struct {
+    int64_t *values;
+    int64_t count;
+} gb_integers;
+
+typedef struct {
+    const char *data;
+    int64_t count;
+} gb_bytes;
 
 typedef struct {
     char key[48];
@@ -25,13 +37,15 @@ typedef struct {
             double *values;
             int64_t count;
         } series;
+        gb_integers integers;
+        gb_bytes bytes;
         gb_matrix matrix;
     };
 } gb_field;
 
 enum { GB_MAX_FIELDS = 64 };
 
-/* Starts out zeroed. It copies texts and series, and borrows a matrix's data. */
+/* Starts out zeroed. It copies texts, series and integers, and borrows bytes and matrices. */
 typedef struct {
     gb_field fields[GB_MAX_FIELDS + 1];
     int count;
@@ -46,16 +60,12 @@ void gb_record_set_integer(gb_record *record, const char *key, int64_t value);
 void gb_record_set_real(gb_record *record, const char *key, double value);
 void gb_record_set_text(gb_record *record, const char *key, const char *value);
 void gb_record_set_series(gb_record *record, const char *key, const double *values, int64_t count);
+void gb_record_set_integers(gb_record *record, const char *key, const int64_t *values,
+                            int64_t count);
+void gb_record_set_bytes(gb_record *record, const char *key, gb_bytes value);
 void gb_record_set_matrix(gb_record *record, const char *key, gb_matrix value);
 
-/* Each returns `absent`, or NULL, when the key is missing or of another type. */
-int64_t gb_record_integer(const gb_record *record, const char *key, int64_t absent);
-double gb_record_real(const gb_record *record, const char *key, double absent);
-const char *gb_record_text(const gb_record *record, const char *key, const char *absent);
-const gb_matrix *gb_record_matrix(const gb_record *record, const char *key);
-
-/* The index in `choices` of the text under `key`, or `absent`. */
-int gb_record_choice(const gb_record *record, const char *key, const char *const *choices,
-                     int count, int absent);
+/* NULL if the key is missing. */
+const gb_field *gb_record_find(const gb_record *record, const char *key);
 
 #endif

@@ -44,7 +44,8 @@ static bool reset(void *state) { return hold(state, ((allocations *)state)->time
 
 static bool setup(gb_run *run, void *state) {
     allocations *self = state;
-    self->times_release = strcmp(gb_record_text(run->params, "op", ""), "release") == 0;
+    static const char *const OPS[] = {"allocation", "release"};
+    self->times_release = gb_params_choice(&run->params, "op", OPS, GB_COUNT(OPS), 0) == 1;
     run->job = (gb_job){
         .state = self, .enqueue = enqueue, .pieces = 1, .reset = reset, .timing = GB_TIME_HOST};
     return gb_elements_describe(run, GB_WRITE, true, &self->block) &&
@@ -60,7 +61,7 @@ static bool poison(gb_run *run, void *state) {
 
 static bool check(gb_run *run, void *state, gb_check *outcome) {
     allocations *self = state;
-    outcome->error = fabs((double)(self->calls - gb_record_integer(run->params, "reps", 1)));
+    outcome->error = fabs((double)(self->calls - run->sampling.reps));
     return hold(self, true) && gb_elements_run(&self->block) &&
            gb_elements_check(run, &self->block, outcome);
 }

@@ -6,7 +6,7 @@ bool gb_arithmetic_read_format(gb_run *run, gb_format *format) {
     static const char *const NAMES[] = {"fp64", "fp32", "fp16", "bf16", "int32"};
     static const gb_format FORMATS[] = {GB_FORMAT_F64, GB_FORMAT_F32, GB_FORMAT_F16, GB_FORMAT_BF16,
                                         GB_FORMAT_I32};
-    int index = gb_record_choice(run->params, "dtype", NAMES, GB_COUNT(NAMES), -1);
+    int index = gb_params_choice(&run->params, "dtype", NAMES, GB_COUNT(NAMES), -1);
     if (index < 0) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
                        "CUDA cores compute in fp64, fp32, fp16, bf16 and int32; use one of those");

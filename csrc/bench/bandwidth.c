@@ -11,13 +11,21 @@ static const char *const OPS[] = {
     [GB_TRIAD] = "triad", [GB_DOT] = "dot",
 };
 
+typedef struct {
+    gb_elements elements;
+    double budget_s;
+} bandwidth;
+
 static bool setup(gb_run *run, void *state) {
-    gb_elements *elements = state;
+    bandwidth *self = state;
+    gb_elements *elements = &self->elements;
+    self->budget_s = gb_params_real(&run->params, "budget_s", 0.2);
     gb_device *device = &run->device;
-    int op = gb_record_choice(run->params, "op", OPS, GB_COUNT(OPS), GB_READ);
+    int op = gb_params_choice(&run->params, "op", OPS, GB_COUNT(OPS), GB_READ);
     GB_TRY(gb_elements_describe(run, (gb_vector_op)op, gb_device_is_gpu(device), elements));
     /* Odd, so that multiplying a checksum by it loses no bits. */
-    elements->job.sweeps = (int)gb_min(gb_record_integer(run->params, "sweeps", 1), UINT16_MAX) | 1;
+    elements->job.sweeps =
+        (int)gb_min(gb_params_integer(&run->params, "sweeps", 1), UINT16_MAX) | 1;
     gb_record_set_integer(run->report, "params.sweeps", elements->job.sweeps);
     GB_TRY(gb_device_require(device, gb_elements_bytes(elements), 0));
     GB_TRY(gb_run_phase(run, "allocation") && gb_elements_allocate(elements, device->ops->alloc));
@@ -26,12 +34,13 @@ static bool setup(gb_run *run, void *state) {
 }
 
 static bool tune(gb_run *run, void *state) {
-    return gb_elements_tune(run, state, gb_record_real(run->params, "budget_s", 0.2));
+    bandwidth *self = state;
+    return gb_elements_tune(run, &self->elements, self->budget_s);
 }
 
 const gb_benchmark GB_BANDWIDTH = {
     .name = "bandwidth",
-    .state_bytes = sizeof(gb_elements),
+    .state_bytes = sizeof(bandwidth),
     .setup = setup,
     .tune = tune,
     .poison = gb_elements_poison,

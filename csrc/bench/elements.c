@@ -13,7 +13,7 @@ static const int64_t HOST_PIECE = 1LL << 28;
 enum { SUMS_BYTES = GB_VECTOR_SUMS * sizeof(gb_vector_sum), MOST_PADDING_BYTES = 47 << 10 };
 
 bool gb_elements_describe(gb_run *run, gb_vector_op op, bool on_gpu, gb_elements *elements) {
-    int64_t count = gb_record_integer(run->params, "n", 0);
+    int64_t count = gb_params_integer(&run->params, "n", 0);
     *elements = (gb_elements){
         .device = &run->device,
         .on_gpu = on_gpu,

@@ -25,11 +25,11 @@ static bool setup(gb_run *run, void *state) {
     gb_elements *elements = &self->elements;
     gb_device *device = &run->device;
     GB_TRY(gb_elements_describe(run, GB_FILL, gb_device_is_gpu(device), elements));
-    int block_size = (int)gb_record_integer(run->params, "block_size", 0);
+    int block_size = (int)gb_params_integer(&run->params, "block_size", 0);
     if (block_size > 0) {
         elements->geometry = (gb_geometry){.threads = block_size};
     }
-    self->other_bytes = gb_record_integer(run->params, "flush_bytes", 0);
+    self->other_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
     GB_TRY(gb_device_require(device, gb_elements_bytes(elements) + (double)self->other_bytes, 0));
     GB_TRY(gb_run_phase(run, "allocation") && gb_elements_allocate(elements, device->ops->alloc));
     GB_TRY(!self->other_bytes || device->ops->alloc(device, self->other_bytes, &self->other));

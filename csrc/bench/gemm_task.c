@@ -19,14 +19,14 @@ enum { TILE_COLUMNS = 256, ALIGNMENT_BYTES = 256 };
 bool gb_gemm_task_open(gb_run *run, gb_gemm_task *task, const gb_gemm *gemm, double most_k) {
     task->run = run;
     task->engine = gb_device_is_gpu(&run->device) ? &GB_CUBLAS_ENGINE : &GB_OPENBLAS_ENGINE;
-    if (strcmp(gb_record_text(run->params, "kernel", "cublas"), "cublas") != 0) {
+    if (strcmp(gb_params_text(&run->params, "kernel", "cublas"), "cublas") != 0) {
         task->engine = &GB_OWN_ENGINE;
     }
     gb_gemm_task_set_whole(task, gemm);
     double needed = gb_operands_bytes(gemm) + (double)task->engine->workspace_bytes +
                     gb_verify_bytes((double)gemm->b.batch, most_k);
     return gb_device_require(&run->device, needed, 0) &&
-           task->engine->open(&run->device, gemm->dtype, run->params, run->report,
+           task->engine->open(&run->device, gemm->dtype, &run->params, run->report,
                               &task->engine_state);
 }
 

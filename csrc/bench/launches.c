@@ -49,7 +49,7 @@ static bool poison(gb_run *run, void *state) {
 static bool setup(gb_run *run, void *state) {
     launches *self = state;
     self->device = &run->device;
-    self->op = gb_record_choice(run->params, "op", OPS, GB_COUNT(OPS), LAUNCH);
+    self->op = gb_params_choice(&run->params, "op", OPS, GB_COUNT(OPS), LAUNCH);
     run->job.enqueue = enqueue;
     run->job.timing = self->op == GRAPH_NODE ? GB_TIME_GRAPH : GB_TIME_HOST;
     GB_TRY(gb_run_phase(run, "allocation") &&
@@ -60,8 +60,7 @@ static bool setup(gb_run *run, void *state) {
 
 static bool check(gb_run *run, void *state, gb_check *outcome) {
     int64_t counted = 0;
-    int64_t timed = gb_record_integer(run->params, "reps", 1) *
-                    gb_record_integer(run->report, "runs_per_sample", 0);
+    int64_t timed = run->sampling.reps * run->sampling.runs_per_sample;
     GB_TRY(
         run->device.ops->download(&run->device, &counted, ((const launches *)state)->counter, 8));
     outcome->error = fabs((double)(counted - timed));

@@ -2,7 +2,7 @@
  *
  * Timed: the matmul alone, with its operands already in the device's memory.
  * Counted: 2 m n k operations for each matrix of the batch; each matrix's bytes once.
- * Parameters: those of operands.h, and layout, tune, transfers and library (a path).
+ * Parameters: those of operands.h, and layout, tune, transfers, and kernel or library (a path).
  */
 #include "bench/gemm_task.h"
 #include "bench/operands.h"
@@ -19,10 +19,11 @@ typedef struct {
     int layout_count;
     gb_plan plans[GB_MAX_CANDIDATES];
     int plan_count;
+    bool tunes, times_transfers;
 } matmul;
 
-static void list_layouts(const gb_run *run, matmul *self) {
-    int asked = gb_record_choice(run->params, "layout", GB_LAYOUT_NAMES, GB_LAYOUT_COUNT, -1);
+static void list_layouts(gb_run *run, matmul *self) {
+    int asked = gb_params_choice(&run->params, "layout", GB_LAYOUT_NAMES, GB_LAYOUT_COUNT, -1);
     memcpy(self->layouts, gb_gemm_task_layouts(self->task.gemm.dtype), sizeof self->layouts);
     self->layouts[0] = asked >= 0 ? (gb_layout)asked : self->layouts[0];
     self->layout_count = asked >= 0 ? 1 : GB_LAYOUT_COUNT;
@@ -48,6 +49,9 @@ static bool setup(gb_run *run, void *state) {
     gb_gemm *gemm = &task->gemm;
     GB_TRY(gb_operands_describe(run, gemm) &&
            gb_gemm_task_open(run, task, gemm, (double)gemm->b.rows));
+    self->tunes = gb_params_flag(&run->params, "tune", true);
+    self->times_transfers = gb_params_flag(&run->params, "transfers", false);
+    (void)gb_params_matrix(&run->params, "out"); /* without a beta, only `finish` uses it */
     list_layouts(run, self);
     GB_TRY(select_first_plan(self));
     GB_TRY(gb_run_phase(run, "allocation") && gb_operands_allocate(run, gemm) &&
@@ -67,8 +71,7 @@ static double select_plan(void *state, int candidate) {
 /* Every layout reads the same buffers here: the values land elsewhere but cost the same. */
 static bool run_search(gb_run *run, matmul *self) {
     bool on_gpu = gb_device_is_gpu(&run->device);
-    if (!gb_record_integer(run->params, "tune", true) ||
-        (!on_gpu && gb_gemm_flops(&self->task.gemm) > CPU_TUNING_FLOPS)) {
+    if (!self->tunes || (!on_gpu && gb_gemm_flops(&self->task.gemm) > CPU_TUNING_FLOPS)) {
         return true;
     }
     GB_TRY(gb_run_phase(run, "tuning") &&
@@ -96,9 +99,10 @@ static bool tune(gb_run *run, void *state) {
 }
 
 static bool finish(gb_run *run, void *state) {
-    const gb_gemm *gemm = &((const gb_gemm_task *)state)->gemm;
-    return gb_operands_return(run, gemm) && (!gb_record_integer(run->params, "transfers", false) ||
-                                             gb_operands_time_transfers(run, gemm));
+    const matmul *self = state;
+    const gb_gemm *gemm = &self->task.gemm;
+    return gb_operands_return(run, gemm) &&
+           (!self->times_transfers || gb_operands_time_transfers(run, gemm));
 }
 
 const gb_benchmark GB_MATMUL = {

@@ -12,7 +12,7 @@ static const char *const DISTRIBUTIONS[] = {"uniform", "normal", "zeros"};
 
 static bool read_scalar(gb_run *run, const char *name, gb_dtype dtype, double *value) {
     gb_format format = GB_DTYPES[dtype].accumulator;
-    double given = gb_record_real(run->params, name, *value);
+    double given = gb_params_real(&run->params, name, *value);
     if (!gb_format_holds(format, given)) {
         return GB_FAIL(
             &run->context, GB_ERROR_ARGUMENT,
@@ -31,16 +31,16 @@ static bool read_scalar(gb_run *run, const char *name, gb_dtype dtype, double *v
 }
 
 bool gb_operands_describe(gb_run *run, gb_gemm *gemm) {
-    const gb_record *params = run->params;
-    return gb_operands_describe_shape(run, gb_record_integer(params, "m", 0),
-                                      gb_record_integer(params, "n", 0),
-                                      gb_record_integer(params, "k", 0), gemm);
+    gb_params *params = &run->params;
+    return gb_operands_describe_shape(run, gb_params_integer(params, "m", 0),
+                                      gb_params_integer(params, "n", 0),
+                                      gb_params_integer(params, "k", 0), gemm);
 }
 
 bool gb_operands_describe_shape(gb_run *run, int64_t m, int64_t n, int64_t k, gb_gemm *gemm) {
-    const gb_record *params = run->params;
-    gb_dtype dtype = gb_dtype_find(gb_record_text(params, "dtype", "fp32"));
-    int64_t batch = gb_record_integer(params, "batch", 1);
+    gb_params *params = &run->params;
+    gb_dtype dtype = gb_dtype_find(gb_params_text(params, "dtype", "fp32"));
+    int64_t batch = gb_params_integer(params, "batch", 1);
     if (dtype == GB_DTYPE_COUNT || gb_min(gb_min(batch, m), gb_min(n, k)) < 1 ||
         gb_max(gb_max(batch, m), gb_max(n, k)) > INT32_MAX) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
@@ -51,7 +51,7 @@ bool gb_operands_describe_shape(gb_run *run, int64_t m, int64_t n, int64_t k, gb
     *gemm = (gb_gemm){
         .dtype = dtype,
         .alpha = 1,
-        .fast_accum = gb_record_integer(params, "fast_accum", false),
+        .fast_accum = gb_params_flag(params, "fast_accum", false),
         .a = {.format = input, .batch = batch, .rows = m, .columns = k},
         .b = {.format = input, .batch = batch, .rows = k, .columns = n},
         .c = result,
@@ -156,12 +156,12 @@ static bool copy_in(gb_run *run, const char *name, const gb_matrix *packed,
 bool gb_operands_load(gb_run *run, const gb_gemm *gemm) {
     static const char *const NAMES[] = {"a", "b", "out"};
     const gb_matrix *matrices[] = {&gemm->a, &gemm->b, &gemm->c};
-    uint64_t seed = (uint64_t)gb_record_integer(run->params, "seed", 0);
+    uint64_t seed = (uint64_t)gb_params_integer(&run->params, "seed", 0);
     gb_source source = {.distribution =
-                            (gb_distribution)gb_record_choice(run->params, "data", DISTRIBUTIONS,
+                            (gb_distribution)gb_params_choice(&run->params, "data", DISTRIBUTIONS,
                                                               GB_COUNT(DISTRIBUTIONS), GB_UNIFORM)};
     for (int i = 0; i < (gemm->beta == 0 ? 2 : 3); i++) {
-        const gb_matrix *array = gb_record_matrix(run->params, NAMES[i]);
+        const gb_matrix *array = gb_params_matrix(&run->params, NAMES[i]);
         source.key = gb_random_bits(seed, (uint64_t)i);
         GB_TRY(array ? copy_in(run, NAMES[i], matrices[i], array)
                      : gb_run_phase(run, "initialisation") &&
@@ -171,7 +171,7 @@ bool gb_operands_load(gb_run *run, const gb_gemm *gemm) {
 }
 
 bool gb_operands_return(gb_run *run, const gb_gemm *gemm) {
-    const gb_matrix *out = gb_record_matrix(run->params, "out");
+    const gb_matrix *out = gb_params_matrix(&run->params, "out");
     if (!out) {
         return true;
     }
@@ -189,7 +189,7 @@ bool gb_operands_return(gb_run *run, const gb_gemm *gemm) {
     return true;
 }
 
-bool gb_operands_are_users(const gb_run *run) { return gb_record_matrix(run->params, "a") != NULL; }
+bool gb_operands_are_users(gb_run *run) { return gb_params_matrix(&run->params, "a") != NULL; }
 
 /* Pageable copies run at the host's pace, so a window that is far larger than its caches serves as
  * well as whole arrays, and a large matmul does not need its size again in host memory. */

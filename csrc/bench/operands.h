@@ -26,7 +26,7 @@ bool gb_operands_load(gb_run *run, const gb_gemm *gemm);
 /* Copies D into `out`, if the user gave one. */
 bool gb_operands_return(gb_run *run, const gb_gemm *gemm);
 
-bool gb_operands_are_users(const gb_run *run);
+bool gb_operands_are_users(gb_run *run);
 
 /* Times A and B coming from pageable memory, as from NumPy arrays, and D going back to it.
  * Reports "transfer_s". */

@@ -2,8 +2,8 @@
  * best kernel.
  *
  * Timed, counted and checked: the winner, as in matmul.
- * Parameters: those of operands.h; shapes, an int64 array of rows (m, n, k) that are each short
- * enough for one launch; budget_s; and library.
+ * Parameters: those of operands.h; shapes, the m, n and k of each in turn, all short enough for one
+ * launch; budget_s; and library.
  */
 #include "bench/gemm_task.h"
 #include "bench/operands.h"
@@ -24,22 +24,19 @@ typedef struct {
     int shape_count;
     candidate candidates[GB_MAX_CANDIDATES];
     int count;
+    double budget_s;
 } peak_gemm;
 
 static bool read_shapes(gb_run *run, peak_gemm *self) {
-    const gb_matrix *table = gb_record_matrix(run->params, "shapes");
-    if (!table || table->rows < 1 || table->rows > MAX_SHAPES || table->columns != 3) {
-        return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "a search takes 1 to %d shapes",
+    gb_integers sizes = gb_params_integers(&run->params, "shapes");
+    if (sizes.count % 3 != 0 || sizes.count < 3 || sizes.count / 3 > MAX_SHAPES) {
+        return GB_FAIL(&run->context, GB_ERROR_PARAMETER, "a search takes 1 to %d shapes",
                        MAX_SHAPES);
     }
-    self->shape_count = (int)table->rows;
-    for (int i = 0; i < self->shape_count; i++) {
-        int64_t sizes[3];
-        for (int axis = 0; axis < 3; axis++) {
-            const char *size = gb_matrix_element(table, (gb_position){0, i, axis});
-            sizes[axis] = (int64_t)gb_format_load(table->format, size);
-        }
-        GB_TRY(gb_operands_describe_shape(run, sizes[0], sizes[1], sizes[2], &self->shapes[i]));
+    self->shape_count = (int)(sizes.count / 3);
+    for (int64_t i = 0; i < self->shape_count; i++) {
+        const int64_t *shape = sizes.values + 3 * i;
+        GB_TRY(gb_operands_describe_shape(run, shape[0], shape[1], shape[2], &self->shapes[i]));
     }
     return true;
 }
@@ -72,8 +69,10 @@ static bool allocate(gb_run *run, peak_gemm *self) {
 }
 
 static bool setup(gb_run *run, void *state) {
+    peak_gemm *self = state;
+    self->budget_s = gb_params_real(&run->params, "budget_s", 1);
     run->job.enqueue = gb_gemm_task_enqueue;
-    return read_shapes(run, state) && allocate(run, state);
+    return read_shapes(run, self) && allocate(run, self);
 }
 
 /* Every shape's likeliest plan comes before any shape's second. */
@@ -124,8 +123,7 @@ static double select_candidate(void *state, int index) {
 static bool tune(gb_run *run, void *state) {
     peak_gemm *self = state;
     GB_TRY(gb_run_phase(run, "tuning") && list_own_candidates(run, self) && list_candidates(self));
-    gb_search search = {run->job, self->count, select_candidate,
-                        gb_record_real(run->params, "budget_s", 1)};
+    gb_search search = {run->job, self->count, select_candidate, self->budget_s};
     int winner = 0;
     GB_TRY(gb_tuner_choose(run, &search, &winner));
     const gb_gemm *gemm = &self->task.gemm;

@@ -61,7 +61,7 @@ static bool enqueue(void *state, int64_t piece) {
 }
 
 static bool choose_instruction(gb_run *run, peak_tensor *self) {
-    gb_dtype dtype = self->loop.dtype = gb_dtype_find(gb_record_text(run->params, "dtype", ""));
+    gb_dtype dtype = self->loop.dtype = gb_dtype_find(gb_params_text(&run->params, "dtype", ""));
     gb_code code = {0};
     if (dtype == GB_DTYPE_COUNT) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "tensor cores have no such dtype");

@@ -60,7 +60,7 @@ static bool setup(gb_run *run, void *state) {
     if (self->result_bytes % 256 != 0) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "m and n must be multiples of 16");
     }
-    self->copies = gb_max(gb_record_integer(run->params, "ring_bytes", 0) / self->result_bytes, 1);
+    self->copies = gb_max(gb_params_integer(&run->params, "ring_bytes", 0) / self->result_bytes, 1);
     int64_t ring_bytes = self->copies * self->result_bytes;
     gb_record_set_integer(run->report, "tested_bytes", ring_bytes);
     void *ring = NULL;
@@ -116,6 +116,7 @@ const gb_benchmark GB_SUSTAIN = {
     .name = "sustain",
     .state_bytes = sizeof(sustain),
     .needs_gpu = true,
+    .sampling = GB_SAMPLE_SUSTAINED,
     .setup = setup,
     .inspect = inspect,
     .check = check,

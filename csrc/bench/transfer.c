@@ -54,7 +54,8 @@ static bool enqueue(void *state, int64_t piece) {
 }
 
 static bool prepare_side(gb_run *run, gb_elements *side, bool on_gpu) {
-    bool pinned = strcmp(gb_record_text(run->params, "memory", "pinned"), "pinned") == 0;
+    static const char *const MEMORIES[] = {"pinned", "pageable"};
+    bool pinned = gb_params_choice(&run->params, "memory", MEMORIES, GB_COUNT(MEMORIES), 0) == 0;
     gb_allocator *on_host = pinned ? gb_gpu_alloc_pinned : gb_device_alloc_host;
     return gb_elements_describe(run, GB_WRITE, on_gpu, side) && gb_run_phase(run, "allocation") &&
            gb_elements_allocate(side, on_gpu ? run->device.ops->alloc : on_host) &&
@@ -64,9 +65,10 @@ static bool prepare_side(gb_run *run, gb_elements *side, bool on_gpu) {
 static bool setup(gb_run *run, void *state) {
     transfer *self = state;
     self->device = &run->device;
-    int direction = gb_record_choice(run->params, "direction", DIRECTIONS, GB_COUNT(DIRECTIONS), 0);
+    int direction =
+        gb_params_choice(&run->params, "direction", DIRECTIONS, GB_COUNT(DIRECTIONS), 0);
     self->count = direction == BOTH ? 2 : 1;
-    run->bytes = 4.0 * (double)gb_record_integer(run->params, "n", 0) * self->count;
+    run->bytes = 4.0 * (double)gb_params_integer(&run->params, "n", 0) * self->count;
     GB_TRY(gb_device_require(&run->device, run->bytes, run->bytes));
     for (int i = 0; i < self->count; i++) {
         lane *next = &self->lanes[i];

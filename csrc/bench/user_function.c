@@ -33,13 +33,13 @@ static bool setup(gb_run *run, void *state) {
     *self = (user_function){run, *run->device.ops};
     self->ops.wait = wait_for_all_streams;
     run->device.ops = &self->ops;
-    int64_t handle = gb_record_integer(run->params, "stream", 0);
+    int64_t handle = gb_params_integer(&run->params, "stream", 0);
     handle = handle ? handle : 1; /* cudaStreamLegacy: the same stream, but not NULL */
     memcpy((void *)&run->device.stream, &handle, sizeof handle);
     run->job.enqueue = call;
     run->job.timing = GB_TIME_STREAM;
-    run->flops = gb_record_real(run->params, "flops", NAN);
-    run->bytes = gb_record_real(run->params, "bytes", NAN);
+    run->flops = gb_params_real(&run->params, "flops", NAN);
+    run->bytes = gb_params_real(&run->params, "bytes", NAN);
 
     gb_call_profile profile = {0};
     GB_TRY(gb_calibration_profile_calls(run, &profile));
@@ -55,5 +55,6 @@ const gb_benchmark GB_USER_FUNCTION = {
     .name = "user_function",
     .state_bytes = sizeof(user_function),
     .needs_gpu = true,
+    .sampling = GB_SAMPLE_UNTIL_STABLE,
     .setup = setup,
 };

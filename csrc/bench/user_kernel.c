@@ -4,25 +4,22 @@
  * before each, and the cost of timing a lone launch is measured and taken off.
  * Counted: what the parameters flops and bytes say.
  * Checked: by the caller, from the arrays of one clean launch, which is made first.
- * Parameters: cubin and parameters, as arrays of bytes; symbol; geometry, the grid and the block in
- * two rows; shared_bytes; and arrays, with a row for each: the offset of its pointer in
- * `parameters`, its size, its address on the host, its address on the GPU or 0, and 0 or a place on
- * the host for what it held at first. That is saved there, or with `restore`, put back from there.
+ * Parameters: cubin and parameters, as bytes; symbol; grid and block, of one to three integers;
+ * shared_bytes; and arrays, with five integers for each: the offset of its pointer in `parameters`,
+ * its size, its address on the host, its address on the GPU or 0, and 0 or a place on the host for
+ * what it held at first. That is saved there, or with `restore`, put back from there.
  */
 #include "device/module.h"
 #include "measure/calibration.h"
 
-enum { OFFSET, BYTES, ON_HOST, ON_GPU, ORIGINAL };
+enum { OFFSET, BYTES, ON_HOST, ON_GPU, ORIGINAL, PER_ARRAY };
 
 typedef struct {
     gb_module_launch launch;
     void *other;
     int64_t other_bytes;
+    bool restores;
 } user_kernel;
-
-static const int64_t *row_of(const gb_matrix *table, int64_t row) {
-    return (const int64_t *)gb_matrix_element(table, (gb_position){0, row, 0});
-}
 
 static bool enqueue(void *state, int64_t piece) {
     (void)piece;
@@ -35,33 +32,40 @@ static bool flush_cache(void *state) {
     return device->ops->set(device, self->other, 1, self->other_bytes);
 }
 
+static bool read_axes(gb_run *run, const char *key, int64_t axes[3]) {
+    gb_integers given = gb_params_integers(&run->params, key);
+    for (int i = 0; i < 3; i++) {
+        axes[i] = i < given.count ? given.values[i] : 1;
+    }
+    return given.count <= 3 ||
+           GB_FAIL(&run->context, GB_ERROR_PARAMETER, "%s has over three axes", key);
+}
+
 static bool load(gb_run *run, gb_module_launch *launch) {
-    const gb_matrix *cubin = gb_record_matrix(run->params, "cubin");
-    const gb_matrix *geometry = gb_record_matrix(run->params, "geometry");
-    const gb_matrix *parameters = gb_record_matrix(run->params, "parameters");
-    if (!cubin || !geometry || !parameters) {
-        return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "a kernel needs its code and its launch");
+    gb_bytes cubin = gb_params_bytes(&run->params, "cubin");
+    gb_bytes parameters = gb_params_bytes(&run->params, "parameters");
+    if (!cubin.data || !parameters.data) {
+        return GB_FAIL(&run->context, GB_ERROR_PARAMETER,
+                       "a kernel needs its cubin and its parameters");
     }
     *launch = (gb_module_launch){
         .device = &run->device,
-        .shared_bytes = gb_record_integer(run->params, "shared_bytes", 0),
-        .parameter_bytes = (size_t)parameters->columns,
-        .parameters = gb_context_alloc(&run->context, parameters->columns, 1),
+        .shared_bytes = gb_params_integer(&run->params, "shared_bytes", 0),
+        .parameter_bytes = (size_t)parameters.count,
+        .parameters = gb_context_alloc(&run->context, parameters.count, 1),
     };
-    GB_TRY(launch->parameters);
-    memcpy(launch->parameters, parameters->data, launch->parameter_bytes);
-    memcpy(launch->grid, row_of(geometry, 0), sizeof launch->grid);
-    memcpy(launch->block, row_of(geometry, 1), sizeof launch->block);
-    return gb_module_load(launch, cubin->data, gb_record_text(run->params, "symbol", "")) &&
+    GB_TRY(launch->parameters && read_axes(run, "grid", launch->grid) &&
+           read_axes(run, "block", launch->block));
+    memcpy(launch->parameters, parameters.data, launch->parameter_bytes);
+    return gb_module_load(launch, cubin.data, gb_params_text(&run->params, "symbol", "")) &&
            gb_module_prepare(launch, run->report);
 }
 
 /* Copies the host's arrays in before the clean launch, or all the arrays out after it. */
-static bool move_arrays(gb_run *run, const user_kernel *self, const gb_matrix *arrays,
-                        bool inward) {
+static bool move_arrays(gb_run *run, const user_kernel *self, gb_integers arrays, bool inward) {
     gb_device *device = &run->device;
-    for (int64_t i = 0; arrays && i < arrays->rows; i++) {
-        const int64_t *array = row_of(arrays, i);
+    for (int64_t at = 0; at < arrays.count; at += PER_ARRAY) {
+        const int64_t *array = arrays.values + at;
         char *slot = (char *)self->launch.parameters + array[OFFSET];
         void *host = NULL;
         void *memory = NULL;
@@ -75,9 +79,8 @@ static bool move_arrays(gb_run *run, const user_kernel *self, const gb_matrix *a
         } else if (inward && array[ORIGINAL]) {
             memcpy((void *)&host, &array[ORIGINAL], sizeof host);
             memcpy((void *)&memory, slot, sizeof memory);
-            GB_TRY(gb_record_integer(run->params, "restore", false)
-                       ? device->ops->upload(device, memory, host, array[BYTES])
-                       : device->ops->download(device, host, memory, array[BYTES]));
+            GB_TRY(self->restores ? device->ops->upload(device, memory, host, array[BYTES])
+                                  : device->ops->download(device, host, memory, array[BYTES]));
         } else if (!inward && host) {
             memcpy((void *)&memory, slot, sizeof memory);
             GB_TRY(gb_run_phase(run, "copy_out") &&
@@ -89,11 +92,16 @@ static bool move_arrays(gb_run *run, const user_kernel *self, const gb_matrix *a
 
 static bool setup(gb_run *run, void *state) {
     user_kernel *self = state;
-    const gb_matrix *arrays = gb_record_matrix(run->params, "arrays");
-    self->other_bytes = gb_record_integer(run->params, "flush_bytes", 0);
+    gb_integers arrays = gb_params_integers(&run->params, "arrays");
+    if (arrays.count % PER_ARRAY != 0) {
+        return GB_FAIL(&run->context, GB_ERROR_PARAMETER, "arrays has %d integers for each",
+                       PER_ARRAY);
+    }
+    self->restores = gb_params_flag(&run->params, "restore", false);
+    self->other_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
     double needed = (double)self->other_bytes;
-    for (int64_t i = 0; arrays && i < arrays->rows; i++) {
-        needed += row_of(arrays, i)[ON_GPU] ? 0 : (double)row_of(arrays, i)[BYTES];
+    for (int64_t at = 0; at < arrays.count; at += PER_ARRAY) {
+        needed += arrays.values[at + ON_GPU] ? 0 : (double)arrays.values[at + BYTES];
     }
     GB_TRY(load(run, &self->launch) && gb_device_require(&run->device, needed, 0));
     GB_CUDA(&run->context, cudaDeviceSynchronize()); /* other libraries may still be writing */
@@ -101,8 +109,8 @@ static bool setup(gb_run *run, void *state) {
            enqueue(self, 0) && move_arrays(run, self, arrays, false));
 
     run->job.enqueue = enqueue;
-    run->flops = gb_record_real(run->params, "flops", NAN);
-    run->bytes = gb_record_real(run->params, "bytes", NAN);
+    run->flops = gb_params_real(&run->params, "flops", NAN);
+    run->bytes = gb_params_real(&run->params, "bytes", NAN);
     if (self->other_bytes == 0) {
         return true;
     }
@@ -116,5 +124,6 @@ const gb_benchmark GB_USER_KERNEL = {
     .name = "user_kernel",
     .state_bytes = sizeof(user_kernel),
     .needs_gpu = true,
+    .sampling = GB_SAMPLE_UNTIL_STABLE,
     .setup = setup,
 };

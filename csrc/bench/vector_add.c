@@ -21,6 +21,7 @@ typedef struct {
     gb_elements kernel; /* where it runs */
     gb_elements host;
     memory_kind memory;
+    bool times_transfers;
     int before_arrays, after_arrays; /* marks in the context */
 } vector_add;
 
@@ -65,12 +66,13 @@ static bool allocate(gb_run *run, vector_add *self) {
 static bool setup(gb_run *run, void *state) {
     vector_add *self = state;
     bool on_gpu = gb_device_is_gpu(&run->device);
-    int memory = gb_record_choice(run->params, "memory", MEMORY_KINDS, GB_COUNT(MEMORY_KINDS), 0);
+    int memory = gb_params_choice(&run->params, "memory", MEMORY_KINDS, GB_COUNT(MEMORY_KINDS), 0);
+    self->times_transfers = gb_params_flag(&run->params, "transfers", false);
     self->memory = on_gpu ? (memory_kind)memory : PAGEABLE;
     GB_TRY(gb_elements_describe(run, GB_ADD, on_gpu, &self->kernel) &&
            gb_elements_describe(run, GB_ADD, false, &self->host));
     self->host.job.work =
-        (int)gb_max(gb_min(gb_record_integer(run->params, "work", 1), MAX_WORK), 1);
+        (int)gb_max(gb_min(gb_params_integer(&run->params, "work", 1), MAX_WORK), 1);
     GB_TRY(require_memory(run, self) && gb_device_pool(&run->device) && allocate(run, self));
     gb_elements_declare(run, &self->kernel);
     gb_elements_report(run, &self->kernel);
@@ -118,7 +120,7 @@ static bool time_transfers(gb_run *run, vector_add *self) {
 /* The arrays' release is timed apart from the harness's own. */
 static bool finish(gb_run *run, void *state) {
     vector_add *self = state;
-    bool wanted = has_copies(self) && gb_record_integer(run->params, "transfers", false);
+    bool wanted = has_copies(self) && self->times_transfers;
     GB_TRY((!wanted || time_transfers(run, self)) && gb_run_phase(run, "release"));
     gb_context_release(&run->context, self->after_arrays);
     GB_TRY(gb_run_phase(run, "freeing"));

@@ -51,8 +51,8 @@ static bool variable_is(const char *name, const char *value) {
     return found && strcmp(found, value) == 0;
 }
 
-static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *params,
-                        gb_record *report, void **self) {
+static bool open_engine(gb_device *device, gb_dtype dtype, gb_params *params, gb_record *report,
+                        void **self) {
     gb_context *context = device->context;
     int needed = GB_DTYPES[dtype].min_capability;
     if (device->capability < needed) {
@@ -66,7 +66,7 @@ static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *para
                        "NVIDIA_TF32_OVERRIDE=0 makes cuBLAS run tf32 as fp32; unset it");
     }
     engine *opened = gb_context_alloc(context, 1, sizeof *opened);
-    GB_TRY(opened && gb_cublas_load(context, gb_record_text(params, "library", NULL)));
+    GB_TRY(opened && gb_cublas_load(context, gb_params_text(params, "library", NULL)));
     opened->device = device;
     opened->compute_type = COMPUTE_TYPES[dtype];
     if (dtype == GB_DTYPE_FP64 && getenv("CUBLAS_EMULATE_DOUBLE_PRECISION") &&

@@ -3,7 +3,7 @@
 #define GB_DEVICE_GEMM_H
 
 #include "base/dtype.h"
-#include "base/record.h"
+#include "base/params.h"
 #include "device/device.h"
 
 /* BLAS's letters for A and B: N is stored by columns and T by rows. C and D are always N. */
@@ -36,7 +36,7 @@ typedef struct {
     int64_t workspace_bytes;
 
     /* Loads the engine, fails if the device lacks the dtype, and reports what was loaded. */
-    bool (*open)(gb_device *, gb_dtype, const gb_record *params, gb_record *report, void **self);
+    bool (*open)(gb_device *, gb_dtype, gb_params *params, gb_record *report, void **self);
     /* Writes up to `capacity` plans, likeliest first. Finding none is no error. */
     bool (*plan)(void *self, const gb_gemm *, gb_plan *plans, int capacity, int *count);
     bool (*launch)(void *self, const gb_plan *, const gb_gemm *);

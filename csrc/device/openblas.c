@@ -61,8 +61,8 @@ static void restore_threads(void *self) {
     blas->set_num_threads(blas->previous_threads);
 }
 
-static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *params,
-                        gb_record *report, void **self) {
+static bool open_engine(gb_device *device, gb_dtype dtype, gb_params *params, gb_record *report,
+                        void **self) {
     gb_context *context = device->context;
     if (dtype != GB_DTYPE_FP32 && dtype != GB_DTYPE_FP64) {
         return GB_FAIL(context, GB_ERROR_UNSUPPORTED,
@@ -70,7 +70,7 @@ static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *para
                        GB_DTYPES[dtype].name);
     }
     openblas *blas = gb_context_alloc(context, 1, sizeof *blas);
-    GB_TRY(blas && load(context, gb_record_text(params, "library", "libopenblas.so.0"), blas));
+    GB_TRY(blas && load(context, gb_params_text(params, "library", "libopenblas.so.0"), blas));
     blas->previous_threads = blas->get_num_threads();
     GB_TRY(gb_context_own(context, restore_threads, blas));
     blas->set_num_threads(device->threads);

@@ -55,10 +55,10 @@ bool gb_own_open_fastest(gb_device *device, gb_dtype dtype, void **self) {
     return true;
 }
 
-static bool open_engine(gb_device *device, gb_dtype dtype, const gb_record *params,
-                        gb_record *report, void **self) {
+static bool open_engine(gb_device *device, gb_dtype dtype, gb_params *params, gb_record *report,
+                        void **self) {
     (void)report;
-    const char *name = gb_record_text(params, "kernel", "");
+    const char *name = gb_params_text(params, "kernel", "");
     const rung *kernel = RUNGS;
     while (kernel < RUNGS + GB_COUNT(RUNGS) && strcmp(kernel->name, name) != 0) {
         kernel++;

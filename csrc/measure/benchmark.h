@@ -2,20 +2,18 @@
  *
  * A benchmark reads no clock and frees nothing. The harness calls, in order:
  *
- *   setup  allocate, make the data, describe the job and count its work
+ *   setup  read every parameter, allocate, make the data, describe the job and count its work
  *   tune   optional: choose among ways of doing the job
  *   ...    the job, to warm up
  *   poison spoil the output, so that the check sees only what the timed runs wrote
  *   ...    the job, timed
- *   inspect in place of poison, makes it a sustained load: says now and then if all is still well
- *   check  measure the output's error; the harness judges it. The user's own code has none,
- *          and is sampled until it is stable, `reps` times at most
+ *   check  measure the output's error; the harness judges it. The user's own code has none.
  *   finish optional: hand the output over, once it has passed
  */
 #ifndef GB_MEASURE_BENCHMARK_H
 #define GB_MEASURE_BENCHMARK_H
 
-#include "base/record.h"
+#include "base/params.h"
 #include "device/stopwatch.h"
 
 /* On the CPU, all three are the host's clock. */
@@ -49,10 +47,25 @@ GB_INLINE void gb_check_note(gb_check *check, double error) {
     check->error = error > check->error || isnan(error) ? error : check->error;
 }
 
-/* Starts out zeroed, apart from `params`, `report` and the context's watcher. */
+/* How many samples the harness takes, and the parameters that it reads for that. */
+typedef enum {
+    GB_SAMPLE_FIXED,        /* `reps`, after `warmup` */
+    GB_SAMPLE_UNTIL_STABLE, /* until within `noise`, for `seconds` and `reps` at most; no poison */
+    GB_SAMPLE_SUSTAINED,    /* for `seconds`, with `inspect` now and then in place of poison */
+} gb_sampling_mode;
+
+typedef struct {
+    int64_t reps;
+    int64_t warmup; /* negative leaves it to the harness */
+    double rest_s, seconds, noise;
+    int64_t runs_per_sample; /* known once the samples have been taken */
+} gb_sampling;
+
+/* Starts out zeroed, apart from `params.given`, `report` and the context's watcher. */
 typedef struct {
     gb_context context;
-    const gb_record *params;
+    gb_params params;
+    gb_sampling sampling;
     gb_record *report;
     gb_device device;
     gb_stopwatch *stopwatch;
@@ -68,6 +81,7 @@ typedef struct {
     const char *name;
     size_t state_bytes; /* the state starts out zeroed */
     bool needs_gpu;
+    gb_sampling_mode sampling;
     bool (*setup)(gb_run *, void *state);
     bool (*tune)(gb_run *, void *state);
     bool (*poison)(gb_run *, void *state);

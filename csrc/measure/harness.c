@@ -20,14 +20,18 @@ static const double REST_S = 0.25;
 /* A run this long has nothing left to warm up after its first call. */
 static const double LONG_RUN_S = 0.1;
 
+static double phase_s(const gb_run *run, const char *key) {
+    const gb_field *field = gb_record_find(run->report, key);
+    return field ? field->real : 0;
+}
+
 bool gb_run_phase(gb_run *run, const char *name) {
     GB_TRY(!run->device.ops || run->device.ops->wait(&run->device));
     double now_s = gb_clock_now_s();
     if (run->phase) {
         char key[sizeof run->report->fields[0].key];
         (void)snprintf(key, sizeof key, "phases_s.%s", run->phase);
-        gb_record_set_real(run->report, key,
-                           gb_record_real(run->report, key, 0) + now_s - run->phase_started_s);
+        gb_record_set_real(run->report, key, phase_s(run, key) + now_s - run->phase_started_s);
     }
     run->phase = name;
     run->phase_started_s = now_s;
@@ -35,14 +39,28 @@ bool gb_run_phase(gb_run *run, const char *name) {
     return true;
 }
 
+static bool read_sampling(gb_sampling_mode mode, gb_run *run) {
+    gb_params *params = &run->params;
+    gb_sampling *sampling = &run->sampling;
+    sampling->rest_s = gb_params_real(params, "rest_s", 0);
+    sampling->reps =
+        mode == GB_SAMPLE_SUSTAINED ? GB_MAX_WINDOWS : gb_params_integer(params, "reps", 1);
+    sampling->warmup = mode == GB_SAMPLE_FIXED ? gb_params_integer(params, "warmup", -1) : -1;
+    sampling->seconds = mode == GB_SAMPLE_FIXED ? 0 : gb_params_real(params, "seconds", 1);
+    sampling->noise = mode == GB_SAMPLE_UNTIL_STABLE ? gb_params_real(params, "noise", 0) : 0;
+    return sampling->reps > 0 ||
+           GB_FAIL(&run->context, GB_ERROR_PARAMETER, "reps must be at least 1");
+}
+
 static bool start(const gb_benchmark *benchmark, gb_run *run) {
     run->flops = run->bytes = NAN;
     run->device = (gb_device){
         .context = &run->context,
-        .index = (int)gb_record_integer(run->params, "device", GB_DEVICE_CPU),
-        .threads = (int)gb_record_integer(run->params, "threads", 1),
-        .host_free_bytes = gb_record_real(run->params, "host_free_bytes", INFINITY),
+        .index = (int)gb_params_integer(&run->params, "device", GB_DEVICE_CPU),
+        .threads = (int)gb_params_integer(&run->params, "threads", 1),
+        .host_free_bytes = gb_params_real(&run->params, "host_free_bytes", INFINITY),
     };
+    GB_TRY(run->context.error == GB_OK);
     if (benchmark->needs_gpu && !gb_device_is_gpu(&run->device)) {
         return GB_FAIL(&run->context, GB_ERROR_UNSUPPORTED, "%s runs only on a GPU",
                        benchmark->name);
@@ -56,31 +74,33 @@ static double sample_length_s(const gb_run *run, int64_t reps) {
     return fmax(least_s, fmin(SAMPLE_S, SAMPLING_BUDGET_S / (double)reps));
 }
 
+static bool rest(gb_run *run, double duration_s) {
+    return duration_s <= 0 ||
+           (gb_run_phase(run, "rest") && gb_context_rest(&run->context, duration_s));
+}
+
 static bool take_samples(const gb_benchmark *benchmark, gb_run *run, gb_lap *laps, int64_t *count) {
-    int64_t reps = *count;
+    gb_sampling_mode mode = benchmark->sampling;
     gb_sampler sampler;
     double run_s = 0;
-    GB_TRY(gb_run_phase(run, "first_call"));
-    GB_TRY(gb_sampler_fit(run, &run->job, benchmark->check ? sample_length_s(run, reps) : SAMPLE_S,
-                          &sampler, &run_s));
-    double tuning_s = gb_record_real(run->report, "phases_s.tuning", 0);
-    if (gb_device_is_gpu(&run->device) && tuning_s > 0) {
-        GB_TRY(gb_run_phase(run, "rest") && gb_context_rest(&run->context, fmin(REST_S, tuning_s)));
-    }
-    double asked_rest_s = gb_record_real(run->params, "rest_s", 0);
-    GB_TRY(asked_rest_s == 0 ||
-           (gb_run_phase(run, "rest") && gb_context_rest(&run->context, asked_rest_s)));
-    if (benchmark->inspect) {
-        return gb_run_phase(run, "rest") && gb_context_rest(&run->context, REST_S) &&
-               gb_run_phase(run, NULL) &&
+    double sample_s = mode == GB_SAMPLE_UNTIL_STABLE ? SAMPLE_S : sample_length_s(run, *count);
+    GB_TRY(gb_run_phase(run, "first_call") &&
+           gb_sampler_fit(run, &run->job, sample_s, &sampler, &run_s));
+    double tuning_s = gb_device_is_gpu(&run->device) ? phase_s(run, "phases_s.tuning") : 0;
+    GB_TRY(rest(run, fmin(REST_S, tuning_s)) && rest(run, run->sampling.rest_s));
+    if (mode == GB_SAMPLE_SUSTAINED) {
+        return rest(run, REST_S) && gb_run_phase(run, NULL) &&
                gb_sustained_take(&sampler, benchmark, run_s, laps, count);
     }
-    int64_t warmup = gb_record_integer(run->params, "warmup", run_s < LONG_RUN_S ? 1 : 0);
+    int64_t warmup = run->sampling.warmup < 0 ? run_s < LONG_RUN_S : run->sampling.warmup;
+    run->sampling.runs_per_sample = sampler.runs;
     gb_record_set_integer(run->report, "params.warmup", warmup);
     gb_record_set_integer(run->report, "runs_per_sample", sampler.runs);
     GB_TRY(gb_run_phase(run, NULL));
-    return benchmark->check ? gb_sampler_take(&sampler, warmup, benchmark->poison, laps, reps)
-                            : gb_sampler_take_until_stable(&sampler, run_s, laps, count);
+    if (mode == GB_SAMPLE_UNTIL_STABLE) {
+        return gb_sampler_take_until_stable(&sampler, run_s, laps, count);
+    }
+    return gb_sampler_take(&sampler, warmup, benchmark->poison, laps, *count);
 }
 
 static bool verify(const gb_benchmark *benchmark, gb_run *run) {
@@ -98,11 +118,14 @@ static bool verify(const gb_benchmark *benchmark, gb_run *run) {
 }
 
 static bool measure(const gb_benchmark *benchmark, gb_run *run) {
-    int64_t reps = benchmark->inspect ? GB_MAX_WINDOWS : gb_record_integer(run->params, "reps", 1);
+    run->params.context = &run->context;
+    GB_TRY(read_sampling(benchmark->sampling, run));
+    int64_t reps = run->sampling.reps;
     void *state = gb_context_alloc(&run->context, 1, benchmark->state_bytes);
     gb_lap *laps = gb_context_alloc(&run->context, reps, sizeof *laps);
     run->job = (gb_job){.state = state, .pieces = 1};
-    GB_TRY(state && laps && start(benchmark, run) && benchmark->setup(run, state));
+    GB_TRY(state && laps && start(benchmark, run) && benchmark->setup(run, state) &&
+           gb_params_require_read(&run->params, benchmark->name));
     GB_TRY(!benchmark->tune || benchmark->tune(run, state));
     GB_TRY(take_samples(benchmark, run, laps, &reps) &&
            (!benchmark->check || verify(benchmark, run)));

@@ -89,7 +89,7 @@ static double relative_error(const gb_lap *laps, int64_t count) {
 bool gb_sampler_take_until_stable(const gb_sampler *sampler, double run_s, gb_lap *laps,
                                   int64_t *count) {
     gb_run *run = sampler->run;
-    double seconds = gb_record_real(run->params, "seconds", 1);
+    double seconds = run->sampling.seconds;
     double deadline_s = gb_clock_now_s() + seconds;
     int64_t batch = (int64_t)fmax(1, fmin(BATCH_LAPS, seconds / run_s / (double)sampler->runs / 2));
     int64_t taken = 0;
@@ -98,8 +98,7 @@ bool gb_sampler_take_until_stable(const gb_sampler *sampler, double run_s, gb_la
         int64_t more = gb_min(batch, *count - taken);
         GB_TRY(gb_sampler_take(sampler, batch == BATCH_LAPS, NULL, laps + taken, more));
         taken += more;
-        bool stable = taken >= BATCH_LAPS &&
-                      relative_error(laps, taken) <= gb_record_real(run->params, "noise", 0);
+        bool stable = taken >= BATCH_LAPS && relative_error(laps, taken) <= run->sampling.noise;
         reason = stable                           ? "noise"
                  : gb_clock_now_s() >= deadline_s ? "time"
                  : taken == *count                ? "samples"

@@ -59,7 +59,7 @@ bool gb_sustained_take(const gb_sampler *sampler, const gb_benchmark *benchmark,
                        gb_lap *windows, int64_t *count) {
     gb_run *run = sampler->run;
     gb_context *context = &run->context;
-    double seconds = gb_record_real(run->params, "seconds", 1);
+    double seconds = run->sampling.seconds;
     int64_t batch_laps = (int64_t)fmin(ceil(fmin(BATCH_S, seconds) / run_s), MAX_BATCH);
     gb_lap *laps = gb_context_alloc(context, MAX_BATCH, sizeof *laps);
     window *sums = gb_context_alloc(context, GB_MAX_WINDOWS, sizeof *sums);

@@ -29,8 +29,33 @@ static bool read_array(const char *key, PyArrayObject *array, gb_record *record)
     return false;
 }
 
+static bool read_integers(const char *key, PyObject *list, gb_record *record) {
+    Py_ssize_t count = PyList_Size(list);
+    int64_t *values = PyMem_Calloc((size_t)count, sizeof *values);
+    if (!values) {
+        PyErr_NoMemory();
+        return false;
+    }
+    for (Py_ssize_t i = 0; i < count && !PyErr_Occurred(); i++) {
+        PyObject *item = PyList_GetItem(list, i);
+        if (PyLong_CheckExact(item)) {
+            values[i] = PyLong_AsLongLong(item);
+        } else {
+            PyErr_Format(PyExc_TypeError, "%s is a list, so it must hold integers", key);
+        }
+    }
+    gb_record_set_integers(record, key, values, count);
+    PyMem_Free(values);
+    return !PyErr_Occurred();
+}
+
 static bool read_value(const char *key, PyObject *value, gb_record *record) {
-    if (PyLong_Check(value)) {
+    if (strlen(key) >= sizeof record->fields[0].key || record->count == GB_MAX_FIELDS) {
+        PyErr_Format(PyExc_ValueError, "no benchmark takes as many parameters, or one called %s",
+                     key);
+    } else if (PyBool_Check(value)) {
+        gb_record_set_flag(record, key, value == Py_True);
+    } else if (PyLong_Check(value)) {
         gb_record_set_integer(record, key, PyLong_AsLongLong(value));
     } else if (PyFloat_Check(value)) {
         gb_record_set_real(record, key, PyFloat_AsDouble(value));
@@ -39,6 +64,10 @@ static bool read_value(const char *key, PyObject *value, gb_record *record) {
         GB_TRY(encoded);
         gb_record_set_text(record, key, PyBytes_AsString(encoded));
         Py_DECREF(encoded);
+    } else if (PyBytes_Check(value)) {
+        gb_record_set_bytes(record, key, (gb_bytes){PyBytes_AsString(value), PyBytes_Size(value)});
+    } else if (PyList_Check(value)) {
+        return read_integers(key, value, record);
     } else if (PyArray_Check(value)) {
         return read_array(key, (PyArrayObject *)value, record);
     } else if (value != Py_None) {
@@ -129,6 +158,7 @@ PyObject *gb_convert_report(const gb_record *record) {
 PyObject *gb_convert_error(const gb_context *context) {
     static const char *const CLASSES[] = {
         [GB_OK] = "Error",
+        [GB_ERROR_ARGUMENT] = "InputValueError",
         [GB_ERROR_UNAVAILABLE] = "UnavailableError",
         [GB_ERROR_UNSUPPORTED] = "UnsupportedError",
         [GB_ERROR_MEMORY] = "OutOfMemoryError",

@@ -11,7 +11,7 @@
 /* Loads NumPy's C API. Like gb_convert_params, it returns false with an exception set. */
 bool gb_convert_init(void);
 
-/* Skips None. The record borrows the arrays' memory, so `params` must outlive it. */
+/* Skips None. The record borrows the memory of arrays and bytes, so `params` must outlive it. */
 bool gb_convert_params(PyObject *params, gb_record *record);
 
 /* A new dict, with None for any number that is not finite; or NULL with an exception set. */

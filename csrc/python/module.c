@@ -59,7 +59,7 @@ static PyObject *run(PyObject *module, PyObject *arguments) {
     }
     gb_record params = {0};
     gb_record report = {0};
-    gb_run state = {.params = &params, .report = &report};
+    gb_run state = {.params.given = &params, .report = &report};
     watching.context = &state.context;
     state.context.watch = watch;
     state.context.call = watching.function == Py_None ? NULL : call;

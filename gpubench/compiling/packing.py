@@ -13,9 +13,9 @@ from gpubench.suites.arrays import Array
 
 @dataclass(frozen=True)
 class Packed:
-    parameters: Array
-    table: Array | None
-    """A row for each array, as csrc/bench/user_kernel.c describes."""
+    parameters: bytes
+    table: list[int]
+    """Five integers for each array, as csrc/bench/user_kernel.c describes."""
     outputs: list[Any]
     """For each argument, what holds its value after the clean launch."""
 
@@ -112,10 +112,9 @@ def pack(
                 copy = outputs[index] = _snapshot(what, interface)
                 first = originals.setdefault(index, np.empty_like(copy))
                 places = copy.ctypes.data, interface["data"][0], first.ctypes.data
-                table.append((parameter.offset, copy.nbytes, *places))
+                table += [parameter.offset, copy.nbytes, *map(int, places)]
         else:
             copy = outputs[index] = _host_copy(what, value)
-            table.append((parameter.offset, copy.nbytes, copy.ctypes.data, 0, 0))
+            table += [parameter.offset, copy.nbytes, copy.ctypes.data, 0, 0]
         blob[parameter.offset : parameter.offset + parameter.size] = data
-    parameters = np.frombuffer(blob, np.int8).reshape(1, 1, len(blob))
-    return Packed(parameters, np.array([table], np.int64) if table else None, outputs)
+    return Packed(bytes(blob), table, outputs)

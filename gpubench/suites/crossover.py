@@ -80,12 +80,13 @@ def breakeven(
 
 def _startup(runner: Runner, params: dict[str, Any]) -> tuple[float | None, str | None]:
     """For a product, that includes loading cuBLAS."""
-    given = {"device": runner.device.gpu, "dtype": params["dtype"], "tune": False}
+    given: dict[str, Any] = {"device": runner.device.gpu}
     try:
         if params["op"] == "add":
             phases = cold_start.run("launches", given)["phases_s"]
         else:
             given |= dict.fromkeys("mnk", 64) | {"library": libraries.cublas_path()}
+            given |= {"dtype": params["dtype"], "tune": False}
             phases = cold_start.run("matmul", given)["phases_s"]
     except UnsupportedError as error:
         return None, str(error)

@@ -90,6 +90,7 @@ def measure_sustained(runner: Runner, seconds: float, dtype: str, memory: float 
                 f"{dtype} load",
                 telemetry=telemetry,
                 watch=_Watcher(telemetry, dtype, stop.is_set),
+                labels=("size", "memory"),
                 ring_bytes=ring_bytes,
                 library=libraries.cublas_path(),
             )

@@ -76,7 +76,9 @@ def _measure(runner: Runner, params: dict[str, Any], variant: str, block: int | 
     cold = params["cache"] == "cold"
     flushed = FLUSHED_CACHES * (runner.cache_bytes or UNKNOWN_CACHE_BYTES) if cold else 0
     own = params | {"variant": variant, "block_size": block}
-    result = runner.measure("fill", own, f"{variant} fill", flush_bytes=flushed)
+    result = runner.measure(
+        "fill", own, f"{variant} fill", labels=("cache", "variant"), flush_bytes=flushed
+    )
     result = runner.add_memory_ceiling(result, 4 * params["n"])
     result["level"] = "memory" if cold else result["level"]
     return result

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
 from gpubench.analysis import code_findings
 from gpubench.analysis.ceilings import CUDA_CORE, TENSOR_CORE
 from gpubench.compiling import expectation, packing, program
@@ -48,10 +46,10 @@ class KernelBench:
             "user_kernel",
             params | {"name": built.name},
             built.name,
+            labels=("dtype", "name", "cache", "defines"),
             reps=user_work.MAX_SAMPLES,
-            cubin=np.frombuffer(built.cubin, np.int8).reshape(1, 1, -1),
+            cubin=built.cubin,
             symbol=built.symbol,
-            geometry=np.array([[[*params[key], 1, 1][:3] for key in ("grid", "block")]], np.int64),
             parameters=packed.parameters,
             arrays=packed.table,
             restore=self._has_run,

@@ -30,7 +30,7 @@ def latency(*, device: DeviceName = "gpu", reps: Count = 20) -> Result:
         n = max(1, int(min(BLOCK_BYTES, runner.free_bytes() / 4)) // 4)
         for op in ("allocation", "release"):
             params = {"op": op, "size": 4 * n, "reps": samples}
-            rows.append(runner.measure("allocations", params, op, n=n))
+            rows.append(runner.measure("allocations", params, op, labels=["size"], n=n))
     for row in rows:
         row["benchmark"] = "latency"
     return runner.gather("latency", {"reps": samples}, [*rows, context])

@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
 from gpubench import arguments, devices
 from gpubench.analysis import shapes
 from gpubench.analysis.ceilings import CUDA_CORE, GEMM, TENSOR_CORE, UNIT_DTYPES, UNITS
@@ -96,7 +94,7 @@ def measure_peak(runner: Runner, unit: str, dtype: str, reps: int, budget_s: flo
 
     def measure() -> Result:
         if unit != GEMM:
-            result = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}")
+            result = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}", labels=["unit"])
             return runner.add_ceiling(result, unit)
         if runner.gpu:
             return _best_product(runner, dtype, reps, budget_s)
@@ -125,7 +123,8 @@ def _best_product(runner: Runner, dtype: str, reps: int, budget_s: float) -> Res
         "peak_gemm",
         product.product_params(tried[0], reps, dtype),
         f"{dtype} gemm",
-        shapes=np.array([tried]),
+        labels=("size", *"mnk", "tune"),
+        shapes=[size for shape in tried for size in shape],
         budget_s=budget_s,
         library=libraries.cublas_path(),
     )

@@ -202,8 +202,9 @@ def measure_product(runner: Runner, params: dict[str, Any], **unrecorded: Any) -
         default = runner.system["blas"]["threads"] or MAX_THREADS
         threads = min(asked_threads or default, runner.system["cpu"]["usable_cpus"])
     title = f"{params['dtype']} {shape_text(shape_of(params))}"
+    labels = ["size", *(key for key in ("layout", "data") if params[key] in ("auto", "user"))]
     result = runner.measure(
-        "matmul", params | {"threads": threads}, title, library=library, **unrecorded
+        "matmul", params | {"threads": threads}, title, labels=labels, library=library, **unrecorded
     )
     return judge_product(runner, result, asked_threads)
 

@@ -83,6 +83,7 @@ def measure_stream(runner: Runner, op: str, size: int | None, reps: int, tuning_
         "bandwidth",
         {"op": op, "size": footprint, "n": n, "reps": reps},
         f"{op} {units.size(footprint)}",
+        labels=["size"],
         sweeps=max(1, traffic // footprint),
         budget_s=tuning_s,
     )

@@ -77,7 +77,9 @@ def _copy(
 
 
 def _measure(runner: Runner, params: dict[str, Any]) -> Result:
-    return runner.measure("transfer", params, f"{params['memory']} {params['direction']}")
+    return runner.measure(
+        "transfer", params, f"{params['memory']} {params['direction']}", labels=("op", "size")
+    )
 
 
 def _judge(

@@ -52,6 +52,7 @@ def timeit(
         params,
         params["name"],
         function=function,
+        labels=("dtype", "name"),
         reps=user_work.MAX_SAMPLES,
         stream=handle,
     )

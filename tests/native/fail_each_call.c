@@ -79,7 +79,7 @@ static bool may_pass(const char *function) {
 static bool attempt(const gb_benchmark *benchmark, const gb_record *params, long failing_call,
                     long polls) {
     gb_record report = {0};
-    gb_run run = {.params = params, .report = &report};
+    gb_run run = {.params.given = params, .report = &report};
     long polls_left = polls;
     run.context.watch = count_down;
     run.context.call = do_nothing;
@@ -99,7 +99,7 @@ static bool attempt(const gb_benchmark *benchmark, const gb_record *params, long
     require(interrupted == (context->error == GB_ERROR_INTERRUPTED), "Ctrl-C stops it", context);
     require(succeeded || interrupted || standin.failed, "a clean run succeeds", context);
     require(!succeeded || !standin.failed || may_pass(standin.failed), "faults are seen", context);
-    require(!succeeded || !benchmark->check || gb_record_integer(&report, "check.passed", 0),
+    require(!succeeded || !benchmark->check || gb_record_find(&report, "check.passed"),
             "it is checked", context);
     gb_record_clear(&report);
     return interrupted || standin.failed;
@@ -117,15 +117,15 @@ static void read_parameter(char *word, gb_record *params) {
     } else if (strcmp(value, "ARRAY") == 0) { /* any shape, as all its strides are 0 */
         static float elements[2] = {1, 1};
         char *element = (char *)&elements[strcmp(word, "out") == 0];
-        int64_t side = gb_record_integer(params, "m", 1);
+        int64_t side = gb_record_find(params, "m")->integer;
         gb_record_set_matrix(params, word,
                              (gb_matrix){element, GB_FORMAT_F32, 1, side, side, 0, 0, 0, false});
-    } else if (strcmp(value, "NOTHING") == 0) {
-        gb_record_set_matrix(params, word, (gb_matrix){.data = word, .format = GB_FORMAT_I8});
+    } else if (strcmp(value, "true") == 0 || strcmp(value, "false") == 0) {
+        gb_record_set_flag(params, word, *value == 't');
+    } else if (strcmp(value, "BYTES") == 0) {
+        gb_record_set_bytes(params, word, (gb_bytes){value, 0});
     } else if (strcmp(value, "SHAPES") == 0) {
-        static int64_t shapes[2][3] = {{8, 8, 8}, {4, 16, 8}};
-        gb_record_set_matrix(params, word,
-                             (gb_matrix){(char *)shapes, GB_FORMAT_I64, 1, 2, 3, 0, 24, 8, true});
+        gb_record_set_integers(params, word, (int64_t[]){8, 8, 8, 4, 16, 8}, 6);
     } else {
         gb_record_set_text(params, word, value);
     }
@@ -137,7 +137,7 @@ int main(int argc, char **argv) {
     for (int i = 2; i < argc; i++) {
         read_parameter(argv[i], &params);
     }
-    tick_ns = gb_record_integer(&params, "device", 0) == GB_DEVICE_CPU ? 1000000 : 50000;
+    tick_ns = gb_record_find(&params, "device")->integer == GB_DEVICE_CPU ? 1000000 : 50000;
     long faults = 0;
     while (attempt(benchmark, &params, faults + 1, 0)) {
         faults++;
