@@ -7,9 +7,9 @@ import sys
 import peers
 
 import gpubench
-from gpubench import devices
+from gpubench import devices, units
+from gpubench.commands.matmul.measure import matmul_params, measure_matmul
 from gpubench.runner import Runner
-from gpubench.suites import product
 
 OTHER_SHAPES = (
     (6144,) * 3,
@@ -23,8 +23,8 @@ OTHER_SHAPES = (
 
 def burst(runner, shape, dtype, kernel, tune=False):
     """Every burst follows the same rest."""
-    params = product.product_params(shape, 10, dtype, kernel=kernel, tune=tune)
-    return product.measure_product(runner, params, rest_s=0 if tune else 0.25)
+    params = matmul_params(shape, 10, dtype, kernel=kernel, tune=tune)
+    return measure_matmul(runner, params, rest_s=0 if tune else 0.25)
 
 
 def race(runner, kernel, dtype, shape, rounds, tuned=False):
@@ -39,7 +39,7 @@ def race(runner, kernel, dtype, shape, rounds, tuned=False):
     )
     last = runs[-1][0]
     peers.row(
-        *(kernel, dtype, gpubench.output.units.shape_text(shape), f"{ours:.1f}"),
+        *(kernel, dtype, units.shape_text(shape), f"{ours:.1f}"),
         f"{last['ceiling']['percent_at_clock']:.1f}% at {last['clock_mhz']:.0f} MHz",
         *(f"{theirs:.1f}", f"{ours / theirs:.3f}", f"{ours / best:.3f}" if best else ""),
     )

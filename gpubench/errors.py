@@ -35,3 +35,7 @@ class DeviceError(Error):
 
 class VerificationError(Error):
     """The answer was wrong, so no rate is given."""
+
+
+DONE, WRONG, BAD_INPUT, UNAVAILABLE, INTERRUPTED = 0, 1, 2, 3, 130
+"""The command line's exit statuses."""

@@ -47,10 +47,10 @@ class Result(dict[str, Any]):
         """A matplotlib figure that suits this result."""
         if not find_spec("matplotlib"):
             raise UnavailableError("plots need matplotlib; install it, or the extra `report`")
-        from gpubench.output import plots
+        from gpubench.output import canvas, charts
 
-        if panels := plots.panels(self):
-            return plots.draw(panels)
+        if panels := charts.panels(self):
+            return canvas.draw(panels)
         raise ValueError(
             f"this {self['benchmark']} result has no figures to plot; print it instead"
         )

@@ -113,15 +113,15 @@ class Runner:
         """Only data that is in memory is judged by the pins. `warn` if it was meant to be."""
         cache_name = "L2" if self.gpu else "cache"
         result["level"] = memory.level(footprint_bytes, self.cache_bytes, cache_name)
-        result["ceiling"] = self.pins_ceiling(result) if result["level"] == "memory" else None
+        result["ceiling"] = self.memory_ceiling(result) if result["level"] == "memory" else None
         result["findings"] += rate_findings.for_memory(result, footprint_bytes, warn)
         return result
 
-    def pins_ceiling(self, result: Result) -> dict[str, Any] | None:
-        pins = self.gpu and ceilings.pins_gbps(self.gpu)
+    def memory_ceiling(self, result: Result) -> dict[str, Any] | None:
+        pins = self.gpu and ceilings.theoretical_gbps(self.gpu)
         return ceilings.ceiling(result["gbps"], pins, None) if pins else None
 
-    def refusal(self, benchmark: str, params: dict[str, Any], reason: str) -> Result:
+    def unsupported_row(self, benchmark: str, params: dict[str, Any], reason: str) -> Result:
         """A row that could not be measured."""
         resolved = params | {"device": self.device.name}
         return new_measurement(
@@ -132,7 +132,7 @@ class Runner:
         self, benchmark: str, params: dict[str, Any], error: VerificationError
     ) -> Result:
         """A row with no rate, for the functions whose job is to find faults."""
-        row = self.refusal(benchmark, params, "its answer was wrong")
+        row = self.unsupported_row(benchmark, params, "its answer was wrong")
         row["check"] = {"passed": False, "error": None, "tolerance": None}
         row["findings"].append(machine_findings.wrong_answer(str(error)))
         return row
@@ -144,7 +144,7 @@ class Runner:
         try:
             return measure()
         except (UnsupportedError, OutOfMemoryError) as error:
-            return self.refusal(benchmark, params, str(error))
+            return self.unsupported_row(benchmark, params, str(error))
 
     def gather(
         self, benchmark: str, params: dict[str, Any], rows: Sequence[Result], **conclusions: Any

@@ -25,6 +25,6 @@ def random_matrix(rng, shape, dtype):
     return rng.integers(-128, 128, shape) if dtype == "int8" else rng.uniform(-1, 1, shape)
 
 
-def assert_product(out, a, b, dtype, alpha=1, added=0):
+def assert_matmul(out, a, b, dtype, alpha=1, added=0):
     expected = alpha * (rounded(a, dtype) @ rounded(b, dtype)) + added
     assert np.abs(out - expected).max() <= TOLERANCES[dtype] * max(np.abs(expected).max(), 1)

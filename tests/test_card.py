@@ -8,7 +8,7 @@ import pytest
 
 import gpubench
 from gpubench.arguments import DTYPES
-from tests.reference import assert_product, random_matrix
+from tests.reference import assert_matmul, random_matrix
 
 pytestmark = pytest.mark.gpu
 
@@ -19,7 +19,7 @@ def test_tuned_products_match_numpy(dtype):
     a, b = random_matrix(rng, (1040, 2064), dtype), random_matrix(rng, (2064, 1000), dtype)
     out = np.empty((1040, 1000))
     result = gpubench.matmul(a=a, b=b, out=out, dtype=dtype, device="gpu")
-    assert_product(out, a, b, dtype)
+    assert_matmul(out, a, b, dtype)
     assert 100 < result["clock_mhz"] < 3500
     if dtype != "fp64":
         assert result["algorithm"]["tensor_cores"] == (dtype != "fp32")

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import gpubench
-from gpubench.analysis import cards, ceilings, shapes
+from gpubench.analysis import ceilings, datasheets, shapes
 
 with (Path(__file__).parent / "data/vendor_tflops.csv").open() as file:
     PRINTED = list(csv.DictReader(file))
@@ -20,8 +20,8 @@ def test_computed_figures_agree_with_the_vendors(row):
 
 
 def test_every_card_is_found_by_its_own_name_and_has_a_source():
-    for card in cards.table():
-        assert cards.find(card.name) == card
+    for card in datasheets.table():
+        assert datasheets.find(card.name) == card
         assert card.source
         assert card.name in str(gpubench.spec(card.name))
 
@@ -104,9 +104,9 @@ def test_ceilings_of_live_cards(gpu, dtype, rated):
 
 
 def test_an_integrated_gpus_bandwidth_comes_from_the_table():
-    assert ceilings.pins_gbps(live("Orin", "8.7", 16, integrated=True)) == 204.8
-    assert ceilings.pins_gbps(live("Orin", "8.7", 8, integrated=True)) is None
-    assert ceilings.pins_gbps(live("Other", "8.6", 8)) == 41.6
+    assert ceilings.theoretical_gbps(live("Orin", "8.7", 16, integrated=True)) == 204.8
+    assert ceilings.theoretical_gbps(live("Orin", "8.7", 8, integrated=True)) is None
+    assert ceilings.theoretical_gbps(live("Other", "8.6", 8)) == 41.6
 
 
 def test_a_product_gets_its_ceiling_at_the_measured_clock(standin, monkeypatch):

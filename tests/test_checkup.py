@@ -13,7 +13,7 @@ import pytest
 import gpubench
 from gpubench.analysis import machine_findings, readings
 from gpubench.cli import main
-from gpubench.suites import endurance
+from gpubench.commands import sustain
 from gpubench.system import host, nvml, telemetry
 
 H100 = "NVIDIA H100 80GB HBM3"
@@ -88,7 +88,7 @@ def test_when_the_rate_fell_and_whether_it_settled():
     ("written", "amount"), [("90%", 0.9), (0.5, 0.5), (80, 0.8), ("1 GB", 1e9), (1, 1)]
 )
 def test_memory_as_people_write_it(written, amount):
-    assert endurance._read_memory(written) == amount
+    assert sustain._read_memory(written) == amount
 
 
 def test_monitor_judges_the_users_work(nvml_readings):

@@ -1,5 +1,7 @@
+import inspect
 import json
 import os
+import pkgutil
 import pty
 import subprocess
 import sys
@@ -8,8 +10,8 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench import api
-from gpubench.cli import commands, main
+from gpubench import commands, kinds
+from gpubench.cli import main, parser
 
 SMALL = ["matmul", "--size", "16", "--reps", "2", "--no-tune"]
 
@@ -30,7 +32,7 @@ def test_no_command_and_no_gpu_is_a_success(python):
 def test_import_starts_nothing_heavy(python):
     report = "import sys; print(open('/proc/self/maps').read(), *sys.modules)"
     bare = python("-c", f"import gpubench; {report}").stdout
-    assert "gpubench.result" in bare
+    assert "gpubench.version" in bare
     assert "numpy" not in bare
     done = python("-c", f"from gpubench import *; {report}")
     assert "gpubench._core" in done.stdout
@@ -39,8 +41,10 @@ def test_import_starts_nothing_heavy(python):
 
 
 def test_every_function_is_listed_and_a_misspelt_one_is_an_error():
-    functions = {name for name in vars(api) if not name.startswith("_")}
-    assert functions < set(gpubench.__all__) < set(dir(gpubench))
+    folders = {module.name for module in pkgutil.iter_modules(commands.__path__)}
+    assert folders == set(kinds.NAMES)
+    assert all(callable(getattr(gpubench, name)) for name in gpubench.__all__)
+    assert set(gpubench.__all__) < set(dir(gpubench))
     with pytest.raises(AttributeError, match="matmull"):
         _ = gpubench.matmull
 
@@ -62,12 +66,13 @@ def test_exit_statuses(standin, capsys, words, status):
     assert captured.err.startswith("gpubench: ")
 
 
-@pytest.mark.parametrize("function", commands.COMMANDS)
-def test_every_keyword_is_documented_and_a_flag(function, capsys):
+@pytest.mark.parametrize("kind", [k for k in kinds.every() if k.command], ids=lambda k: k.name)
+def test_every_keyword_is_documented_and_a_flag(kind, capsys):
+    function = kind.command.function or kind.run
     with pytest.raises(SystemExit):
-        main([function.__name__.replace("_", "-"), "--help"])
+        main([kind.name.replace("_", "-"), "--help"])
     text = capsys.readouterr().out
-    for name in commands.inspect.signature(function).parameters:
+    for name in inspect.signature(function).parameters:
         assert f"--{name.replace('_', '-')}" in text
         assert f"    {name}: " in function.__doc__
 
@@ -119,13 +124,17 @@ def test_progress_shows_on_a_terminal_and_ctrl_c_exits_130():
     ("words", "expected"),
     [
         ("--json hardware", ("hardware", {}, True)),
-        ("matmul --alpha -1e-3", ("matmul_with_files", {"alpha": "-1e-3"}, False)),
+        ("matmul --alpha -1e-3", ("matmul", {"alpha": "-1e-3"}, False)),
         ("--reps 2 compare", ("compare", {"reps": "2"}, False)),
     ],
 )
 def test_words_in_the_order_that_people_type_them(words, expected):
-    call = commands.parse(words.split())
-    assert (call.function.__name__, call.keywords, call.as_json) == expected
+    call = parser.parse(words.split())
+    assert (
+        getattr(call.function, "args", [call.function])[0].__name__,
+        call.keywords,
+        call.as_json,
+    ) == expected
 
 
 @pytest.mark.parametrize(

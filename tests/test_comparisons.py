@@ -14,7 +14,8 @@ import pytest
 
 import gpubench
 from gpubench.cli import main
-from gpubench.suites import fleet_rows, many_cards
+from gpubench.commands import fleet
+from gpubench.commands.fleet import cards
 from gpubench.system import children
 from tests.test_files import RECORDED, recorded
 
@@ -119,7 +120,7 @@ def test_files_read_by_other_processes_give_the_same_fleet(tmp_path, monkeypatch
     files = [tmp_path, tmp_path / "missing.json", recorded("idle-1"), RECORDED / "peak.json"]
     alone = gpubench.fleet(files)
     assert [row["status"] == "ok" for row in alone["results"]] == [1, 1, 1, 0, 0, 1, 0]
-    monkeypatch.setattr(fleet_rows, "BATCH", 2)
+    monkeypatch.setattr(cards, "BATCH", 2)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 1})
     with mock.patch.object(children, "run", wraps=children.run) as run:
         assert gpubench.fleet(files) == alone
@@ -129,7 +130,7 @@ def test_files_read_by_other_processes_give_the_same_fleet(tmp_path, monkeypatch
 @pytest.mark.parametrize("batch", [2, 1000])
 def test_any_kind_of_path_is_read_and_named(batch, tmp_path, monkeypatch):
     paths = [shutil.copy(RECORDED / "idle-1.json", f"{tmp_path}/{n}.json") for n in range(3)]
-    monkeypatch.setattr(fleet_rows, "BATCH", batch)
+    monkeypatch.setattr(cards, "BATCH", batch)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 1})
     rows = gpubench.fleet(os.scandir(tmp_path))["results"]
     assert {row["node"]: row["status"] for row in rows} == dict.fromkeys(paths, "ok")
@@ -143,7 +144,7 @@ def test_a_card_that_fails_or_hangs_costs_no_others_result(standin, monkeypatch)
         "if card == '7': sys.exit('gpubench: the GPU is reserved')\n"
         f"print(open({str(RECORDED / 'idle-1.json')!r}).read())"
     )
-    monkeypatch.setattr(many_cards, "CHECKUP", ("-c", script))
+    monkeypatch.setattr(fleet, "CHECKUP", ("-c", script))
     monkeypatch.setenv("STANDIN_GPUS", "4")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
     rows = gpubench.fleet(timeout=4)["results"]
@@ -176,7 +177,7 @@ def test_real_ranks_give_one_table(tmp_path):
 def test_a_rank_that_never_answers_is_a_row():
     script = (
         "import os, time; from gpubench.cli import main\n"
-        "from gpubench.suites import many_cards as m\n"
+        "from gpubench.commands import fleet as m\n"
         f"path = {str(RECORDED / 'hidden.json')!r}\n"
         "m.GRACE_S, m.CHECKUP = 0, ('-c', f'print(open({path!r}).read())')\n"
         "if os.environ['PMI_RANK'] == '1': m._check = lambda *_: time.sleep(600)\n"

@@ -11,8 +11,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 import gpubench
+from gpubench import kinds
 from gpubench.cli import main
-from gpubench.output.views import VIEWS
 from gpubench.storage import reader
 
 # Files of schema 1. Every later version must open them, so they are never rewritten.
@@ -195,4 +195,4 @@ def test_show_converts(tmp_path, capsys):
 
 
 def test_every_kind_of_result_is_recorded():
-    assert {recorded(name)["benchmark"] for name in NAMES} == VIEWS.keys()
+    assert {recorded(name)["benchmark"] for name in NAMES} == set(kinds.NAMES) - {"show"}

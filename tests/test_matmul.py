@@ -6,8 +6,8 @@ import pytest
 
 import gpubench
 from gpubench.arguments import DTYPES
-from gpubench.suites.product import LAYOUTS, SHAPE_STEPS
-from tests.reference import assert_product, random_matrix, rounded
+from gpubench.commands.matmul.measure import LAYOUTS, SHAPE_STEPS
+from tests.reference import assert_matmul, random_matrix, rounded
 
 
 def generated(device, size=(24, 16, 32), **options):
@@ -60,7 +60,7 @@ def test_random_products_match_numpy(device, seed):
         reps=2, a=a, b=b, out=out, dtype=dtype, device=device, layout=layout,
         alpha=alpha, beta=beta, tune=False,
     )  # fmt: skip
-    assert_product(out, a, b, dtype, alpha, added)
+    assert_matmul(out, a, b, dtype, alpha, added)
     assert result["params"]["layout"] == layout
     assert result["flops"] == 2 * batch * m * n * k
 
@@ -96,7 +96,7 @@ def test_arrays_of_any_strides_and_types(device, restride):
     before = np.array(a)
     whole = np.zeros((18, 10), np.float32)
     gpubench.matmul(reps=1, a=a, b=b, out=whole[::-2, ::2], dtype="fp32", device=device, tune=False)
-    assert_product(whole[::-2, ::2], a, b, "fp32")
+    assert_matmul(whole[::-2, ::2], a, b, "fp32")
     assert not whole[::2].any()
     assert np.array_equal(a, before)
 
@@ -143,7 +143,7 @@ def test_tuning_finds_the_fastest_and_keeps_the_answer(standin):
     a, b = np.random.default_rng(4).normal(size=(2, 20, 20))
     out = np.empty((20, 20))
     tuned = gpubench.matmul(a=a, b=b, out=out, device="gpu")
-    assert_product(out, a, b, "fp64")
+    assert_matmul(out, a, b, "fp64")
     assert (tuned["params"]["layout"], tuned["algorithm"]["candidates_timed"]) == ("NT", 8)
     assert "algo 1" in tuned["algorithm"]["name"]
     assert tuned["median_s"] == pytest.approx(1.9e-3)

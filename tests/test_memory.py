@@ -7,15 +7,15 @@ import pytest
 
 import gpubench
 from gpubench import arguments
-from gpubench.suites import streaming
+from gpubench.commands import bandwidth, roofline
 
-OPS = list(streaming.ARRAYS)
+OPS = list(bandwidth.ARRAYS)
 
 
 @pytest.fixture(autouse=True)
 def short_tuning(monkeypatch):
-    monkeypatch.setattr(streaming, "CURVE_TUNING_S", 0.01)
-    monkeypatch.setattr(streaming, "SWEPT_CACHES", {"gpu": 2, "cpu": 0})
+    monkeypatch.setattr(bandwidth, "CURVE_TUNING_S", 0.01)
+    monkeypatch.setattr(bandwidth, "SWEPT_CACHES", {"gpu": 2, "cpu": 0})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,7 @@ def test_every_op_is_right_at_any_size(device):
     for row in result["results"]:
         params = row["params"]
         assert row["check"]["passed"]
-        assert row["bytes"] == 4 * params["n"] * streaming.ARRAYS[params["op"]] * params["sweeps"]
+        assert row["bytes"] == 4 * params["n"] * bandwidth.ARRAYS[params["op"]] * params["sweeps"]
     assert "triad" in str(result)
 
 
@@ -109,7 +109,7 @@ def test_beyond_two_to_the_32_bytes():
 @pytest.mark.parametrize("dtype", ["fp64", "fp32", "fp16", "bf16", "int32"])
 def test_roofline(gpu, dtype, monkeypatch):
     monkeypatch.setenv("STANDIN_FREE", "1e5")
-    monkeypatch.setattr(gpubench.suites.roofs, "STEPS", [1, 2, 17])
+    monkeypatch.setattr(roofline, "STEPS", [1, 2, 17])
     result = gpubench.roofline(dtype, reps=1)
     per_step = {"fp64": 0.25, "fp16": 1, "bf16": 1}.get(dtype, 0.5)
     assert [row["flops_per_byte"] for row in result["results"]] == [

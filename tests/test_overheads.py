@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 
 import gpubench
-from gpubench.analysis import breakdown, rate_findings
-from gpubench.suites import crossover, transfers
+from gpubench.analysis import rate_findings
+from gpubench.commands import breakeven, transfer
+from gpubench.commands.vector_add import steps
 from gpubench.system import cold_start, limits
 from gpubench.system import gpu as gpu_facts
 
@@ -21,7 +22,7 @@ def test_transfers_in_every_direction(gpu):
     assert "both at once" in str(result)
 
 
-@pytest.mark.parametrize("direction", transfers.DIRECTIONS)
+@pytest.mark.parametrize("direction", transfer.DIRECTIONS)
 def test_a_short_copy_fails_the_check(standin, monkeypatch, direction):
     monkeypatch.setenv("STANDIN_SKIP", "0.001")
     with pytest.raises(gpubench.VerificationError):
@@ -103,7 +104,7 @@ def test_vector_add(gpu, n, work, memory):
     assert all(time_s > 0 for time_s in card["parts_s"].values())
     assert (cpu["parts_s"]["copy_in"], cpu["parts_s"]["kernel"]) == (None, cpu["median_s"])
     assert card["parts_s"][result["dominant"]] == max(card["parts_s"].values())
-    assert result["speedup"] == breakdown.whole_s(cpu) / sum(card["parts_s"].values())
+    assert result["speedup"] == steps.whole_s(cpu) / sum(card["parts_s"].values())
     assert result["summary"] in " ".join(str(result).split())
 
 
@@ -119,12 +120,12 @@ def test_managed_memory(standin, monkeypatch):
 )
 def test_the_gpu_must_win_from_then_on(gpu_s, expected):
     points = [{"size": 10 * i + 10, "cpu_s": 1, "kernel_s": s} for i, s in enumerate(gpu_s)]
-    assert breakdown.crossing(points, "kernel") == expected
+    assert breakeven.crossing(points, "kernel") == expected
 
 
 @pytest.mark.parametrize("op", ["add", "matmul"])
 def test_breakeven(gpu, op, monkeypatch):
-    monkeypatch.setitem(crossover.SIZES, op, [8, 16, 24])
+    monkeypatch.setitem(breakeven.SIZES, op, [8, 16, 24])
     result = gpubench.breakeven(op)
     assert (result["largest"], result["breakeven"]["with_transfers"]) == (24, None)
     for point in result["points"]:

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench.suites.product import KERNEL_DTYPES, TENSOR_KERNELS
-from tests.reference import assert_product, random_matrix
+from gpubench.commands.matmul.measure import KERNEL_DTYPES, TENSOR_KERNELS
+from tests.reference import assert_matmul, random_matrix
 
 
 def check_random_product(kernel, seed, largest):
@@ -24,7 +24,7 @@ def check_random_product(kernel, seed, largest):
     result = gpubench.matmul(
         reps=1, a=a, b=b, out=out, dtype=dtype, kernel=kernel, alpha=alpha, beta=beta, device="gpu"
     )
-    assert_product(out, a, b, dtype, alpha, added)
+    assert_matmul(out, a, b, dtype, alpha, added)
     assert result["algorithm"]["name"] == f"gpubench {kernel}"
 
 
@@ -49,7 +49,7 @@ def test_many_tiles_for_each_block_match_float64(kernel, k):
     a, b = random_matrix(rng, (3336, k), "bf16"), random_matrix(rng, (k, 2901), "bf16")
     out = np.empty((3336, 2901))
     gpubench.matmul(reps=1, a=a, b=b, out=out, dtype="bf16", kernel=kernel, device="gpu")
-    assert_product(out, a, b, "bf16")
+    assert_matmul(out, a, b, "bf16")
 
 
 @pytest.mark.gpu

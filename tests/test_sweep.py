@@ -4,7 +4,7 @@ import pytest
 import gpubench
 from gpubench import ranges
 from gpubench.cli import main
-from gpubench.suites import product
+from gpubench.commands.matmul import measure
 
 QUICK = {"reps": 1, "tune": False}
 
@@ -61,14 +61,14 @@ def test_what_cannot_run_becomes_a_row_with_its_reason(gpu):
 
 
 def test_ctrl_c_keeps_the_rows_so_far(monkeypatch, capsys):
-    real = product.measure_product
+    real = measure.measure_matmul
 
     def interrupt_at_32(runner, params):
         if params["size"] == 32:
             raise KeyboardInterrupt
         return real(runner, params)
 
-    monkeypatch.setattr(product, "measure_product", interrupt_at_32)
+    monkeypatch.setattr(measure, "measure_matmul", interrupt_at_32)
     result = gpubench.sweep("8:64", device="cpu", **QUICK)
     assert (sizes_of(result), result["interrupted"]) == ([8, 16], True)
     assert main(["sweep", "8", "32", "--device", "cpu", "--no-tune"]) == 130

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import gpubench
-from gpubench.suites import user_functions
+from gpubench.commands import timeit
 
 BYTES = 2**28
 
@@ -53,7 +53,7 @@ def test_a_benchmark_inside_the_function_is_refused_not_deadlocked(standin):
     ],
 )
 def test_each_librarys_stream(stream):
-    assert user_functions._stream_handle(stream) == 9000
+    assert timeit._stream_handle(stream) == 9000
 
 
 @pytest.fixture

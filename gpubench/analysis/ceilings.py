@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpubench.analysis import cards
-from gpubench.analysis.findings import Facts
+from gpubench.analysis import datasheets
+from gpubench.analysis.datasheets import Datasheet
+from gpubench.schema import GpuInfo
 
 CUDA_CORE, TENSOR_CORE, GEMM = UNITS = ("cuda_core", "tensor_core", "gemm")
 UNIT_DTYPES = {
@@ -53,7 +54,7 @@ class Chip:
     def has(self, unit: str, dtype: str) -> bool:
         return self._cell(unit, dtype) != "-"
 
-    def product_unit(self, dtype: str) -> tuple[str, str]:
+    def matmul_unit(self, dtype: str) -> tuple[str, str]:
         """The fastest unit that a product in `dtype` can use, and what that unit computes in."""
         if self.has(TENSOR_CORE, dtype):
             return TENSOR_CORE, dtype
@@ -80,21 +81,21 @@ class Chip:
         return 2 * dense if dense and dtype != "fp64" and float(self.capability) >= 8 else None
 
 
-def chip_of_card(card: cards.Card) -> Chip:
+def chip_of_datasheet(card: Datasheet) -> Chip:
     return Chip(card.capability, card.kind, card.sm_count, card.boost_mhz, card.tensor_mhz)
 
 
-def card_of_gpu(gpu: Facts) -> cards.Card | None:
+def datasheet_of_gpu(gpu: GpuInfo) -> Datasheet | None:
     """The datasheet of a live GPU. Cards that share a name differ in their memory."""
     sized = f"{gpu['name']} {round(gpu['memory_bytes'] / 2**30)}GB"
-    found = cards.matches(sized) or cards.matches(gpu["name"])
+    found = datasheets.matches(sized) or datasheets.matches(gpu["name"])
     fits = len(found) == 1 and found[0].capability == gpu["compute_capability"]
     return found[0] if fits else None
 
 
-def chip_of_gpu(gpu: Facts) -> Chip | None:
+def chip_of_gpu(gpu: GpuInfo) -> Chip | None:
     """The SMs are always the device's own count, which is how a MIG slice gets its share."""
-    card = card_of_gpu(gpu)
+    card = datasheet_of_gpu(gpu)
     named = (kind for pattern, kind in KINDS_BY_NAME if re.search(pattern, gpu["name"]))
     kind = card.kind if card else next(named, "")
     # A laptop's maker sets its clock, and several Jetson modules report the same name.
@@ -106,9 +107,9 @@ def chip_of_gpu(gpu: Facts) -> Chip | None:
     return Chip(gpu["compute_capability"], kind, gpu["sm_count"], boost_mhz, tensor_mhz)
 
 
-def pins_gbps(gpu: Facts) -> float | None:
+def theoretical_gbps(gpu: GpuInfo) -> float | None:
     if gpu["integrated"]:  # CUDA's memory clock and bus width are wrong for these
-        card = card_of_gpu(gpu)
+        card = datasheet_of_gpu(gpu)
         return card.gbps if card and card.sm_count == gpu["sm_count"] else None
     return 2 * (gpu["memory_clock_mhz"] or 0) * gpu["memory_bus_bits"] / 8 / 1e3 or None
 
@@ -127,7 +128,7 @@ def for_arithmetic(
 ) -> dict[str, Any] | None:
     if not chip:
         return None
-    unit, dtype = chip.product_unit(dtype) if unit == GEMM else (unit, dtype)
+    unit, dtype = chip.matmul_unit(dtype) if unit == GEMM else (unit, dtype)
     rated = chip.tflops(unit, dtype)
     if not rated:
         return None

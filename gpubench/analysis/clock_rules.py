@@ -19,10 +19,10 @@ def _is_down(e: Evidence) -> bool:
     return (e.clock_share or 0) < limits.CLOCK_DOWN
 
 
-def _crawls(e: Evidence) -> bool:
+def _clock_is_very_low(e: Evidence) -> bool:
     if e.clock_share:
-        return e.clock_share < limits.CRAWL
-    return bool(e.clock_mhz and e.clock_mhz < limits.CRAWL_MHZ)
+        return e.clock_share < limits.VERY_LOW_CLOCK
+    return bool(e.clock_mhz and e.clock_mhz < limits.VERY_LOW_CLOCK_MHZ)
 
 
 def _is_hot(e: Evidence) -> bool:
@@ -43,7 +43,7 @@ def thermal(e: Evidence) -> Outcome:
     flagged = e.flagged(Reason.HW_THERMAL_SLOWDOWN) or (e.flagged(THERMAL) and _is_down(e))
     # Without a flag, heat is blamed only if the readings leave it as the best explanation.
     unflagged = e.reasons is None and (e.power_share or 0) < limits.AT_LIMIT
-    slow = _is_down(e) if e.clock_share else _crawls(e) or e.is_poor
+    slow = _is_down(e) if e.clock_share else _clock_is_very_low(e) or e.is_poor
     likely = _is_hot(e) and ((unflagged and slow) or e.flagged(Reason.HW_SLOWDOWN))
     advice = "Give the card more air, and clean its fans or the server's."
     if not flagged and not likely:
@@ -70,8 +70,8 @@ def power_limit_lowered(e: Evidence) -> Outcome:
         return None
     if e.default_power_limit_w:
         usual_w, share, whose = e.default_power_limit_w, limits.LOWERED_LIMIT, "its default"
-    elif e.card and e.card.pcie:  # a module's rating includes its CPU
-        usual_w, share, whose = e.card.power_w, limits.LOWERED_RATING, "the datasheet's"
+    elif e.datasheet and e.datasheet.pcie:  # a module's rating includes its CPU
+        usual_w, share, whose = e.datasheet.power_w, limits.LOWERED_RATING, "the datasheet's"
     else:
         return None
     if limit_w >= share * usual_w:
@@ -84,13 +84,17 @@ def _has_other_cause(e: Evidence) -> bool:
     return bool(power_brake(e) or thermal(e) or on_battery(e))
 
 
-def _is_hungry(e: Evidence) -> str | None:
+def _is_power_limited_class(e: Evidence) -> str | None:
     """The kind of card, if its products normally run into its power limit."""
-    if not e.card or not e.ceiling:
+    if not e.datasheet or not e.ceiling:
         return None
-    if e.card.power_w <= limits.SMALL_CARD_W or e.is_mobile:
+    if e.datasheet.power_w <= limits.SMALL_CARD_W or e.is_mobile:
         return "small card"
-    return "other" if e.ceiling["rated"] / e.card.power_w >= limits.HUNGRY_TFLOPS_PER_W else None
+    return (
+        "other"
+        if e.ceiling["rated"] / e.datasheet.power_w >= limits.POWER_LIMITED_TFLOPS_PER_W
+        else None
+    )
 
 
 def _inferred_cap(e: Evidence) -> str | None:
@@ -98,16 +102,16 @@ def _inferred_cap(e: Evidence) -> str | None:
     if e.burst:
         rated_mhz = e.ceiling and e.ceiling["rated_clock_mhz"]
         down = rated_mhz and e.clock_mhz and e.clock_mhz < limits.CLOCK_DOWN * rated_mhz
-        return "Even in a burst, power draw" if down and not _crawls(e) else None
+        return "Even in a burst, power draw" if down and not _clock_is_very_low(e) else None
     if e.power_share:
         slow = _is_down(e) if e.clock_share else (e.share or 1) < limits.GOOD
         return f"A draw of {e.power_w:.0f} W" if e.power_share >= limits.AT_LIMIT and slow else None
-    kind = _is_hungry(e)
-    if not e.card or not kind or e.reasons is not None or e.is_small or _is_misshapen(e):
+    kind = _is_power_limited_class(e)
+    if not e.datasheet or not kind or e.reasons is not None or e.is_small or _is_misshapen(e):
         return None
     share = e.clock_share or e.share or 1
     fits = limits.POWER_FLOOR[kind] <= share < (limits.CLOCK_DOWN if e.clock_share else 0.85)
-    return f"This card's {e.card.power_w:.0f} W limit" if fits else None
+    return f"This card's {e.datasheet.power_w:.0f} W limit" if fits else None
 
 
 def _is_misshapen(e: Evidence) -> bool:
@@ -116,10 +120,10 @@ def _is_misshapen(e: Evidence) -> bool:
 
 def _is_stuck(e: Evidence) -> bool:
     """Lower than a power limit takes a card, whatever is flagged."""
-    low = _crawls(e) or (e.clock_share or 1) < limits.LOW_CLOCK
+    low = _clock_is_very_low(e) or (e.clock_share or 1) < limits.LOW_CLOCK
     starved = low and (e.power_share or 1) < limits.STARVED
     return starved or bool(
-        e.clock_share and _crawls(e) and not e.is_mobile and not power_limit_lowered(e)
+        e.clock_share and _clock_is_very_low(e) and not e.is_mobile and not power_limit_lowered(e)
     )
 
 
@@ -141,7 +145,7 @@ def power_cap(e: Evidence) -> Outcome:
 def low_clock(e: Evidence) -> Outcome:
     floor = limits.LOW_LAPTOP_CLOCK if e.is_laptop else limits.LOW_CLOCK
     pinned = e.flagged(SET_BY_USER) and (e.clock_share or 1) < limits.GOOD
-    low = pinned or _crawls(e) or (e.clock_share or 1) < floor
+    low = pinned or _clock_is_very_low(e) or (e.clock_share or 1) < floor
     read_at_idle = e.flagged(Reason.GPU_IDLE) and not e.live
     if not low or read_at_idle or _has_other_cause(e) or power_cap(e):
         return None

@@ -2,8 +2,9 @@
 
 import math
 
-from gpubench.analysis.findings import FIXABLE, SUSPECT, Facts, Finding, finding
-from gpubench.output import units
+from gpubench import units
+from gpubench.analysis.findings import FIXABLE, SUSPECT, finding
+from gpubench.schema import Finding, ResultDict
 
 WARP = 32
 USED_LANES, LOW_OCCUPANCY, NEAR_A_ROOF = 0.75, 0.25, 60
@@ -11,7 +12,7 @@ USED_LANES, LOW_OCCUPANCY, NEAR_A_ROOF = 0.75, 0.25, 60
 plainly does not."""
 
 
-def for_kernel(result: Facts, sm_count: int) -> list[Finding]:
+def for_kernel(result: ResultDict, sm_count: int) -> list[Finding]:
     params, resources = result["params"], result["resources"]
     blocks, threads = math.prod(params["grid"]), math.prod(params["block"])
     causes = []
@@ -46,7 +47,7 @@ def for_kernel(result: Facts, sm_count: int) -> list[Finding]:
     return found
 
 
-def for_function(result: Facts) -> list[Finding]:
+def for_function(result: ResultDict) -> list[Finding]:
     host, found = units.seconds(result["host_s"]), []
     if result["timed_by"] == "host":
         message = (

@@ -1,40 +1,42 @@
 """Rules about another tool's bandwidth and transfer figures. diagnosis.py lists them in order."""
 
+from gpubench import units
 from gpubench.analysis import memory, rate_findings
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.clock_rules import Outcome
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.findings import FIXABLE, SUSPECT
-from gpubench.output import units
 
 
 def _l2_bytes(e: Evidence) -> float:
     """Where cards.csv has no figure, the least of the card's generation."""
-    recent = e.card and float(e.card.capability) >= 8.9
-    return ((e.card and e.card.l2_mib) or (24 if recent else 1)) * 2**20
+    recent = e.datasheet and float(e.datasheet.capability) >= 8.9
+    return ((e.datasheet and e.datasheet.l2_mib) or (24 if recent else 1)) * 2**20
 
 
-def _beats_pins(e: Evidence) -> bool:
+def _beats_memory(e: Evidence) -> bool:
     headroom = limits.MEMORY_HEADROOM if "GeForce" in e.name else 1.01
-    return bool(e.gbps and e.card and e.gbps > headroom * e.card.gbps)
+    return bool(e.gbps and e.datasheet and e.gbps > headroom * e.datasheet.gbps)
 
 
 def cache_resident(e: Evidence) -> Outcome:
-    if not e.gbps or not e.card:
+    if not e.gbps or not e.datasheet:
         return None
     l2_bytes = _l2_bytes(e)
     advice = f"Use buffers of {memory.BEYOND_CACHE * l2_bytes / 1e6:.0f} MB or more."
-    pins = f"{e.gbps:.4g} GB/s is not the rate of the memory, whose pins carry {e.card.gbps:.4g}"
+    pins = (
+        f"{e.gbps:.4g} GB/s is not the rate of the memory, whose pins carry {e.datasheet.gbps:.4g}"
+    )
     if e.buffer_bytes and e.buffer_bytes <= l2_bytes:
         return SUSPECT, f"{pins}: a buffer of {units.size(e.buffer_bytes)} fits in L2.", advice
     could_be_cached = (e.buffer_bytes or 0) < memory.BEYOND_CACHE * l2_bytes
-    if _beats_pins(e) and could_be_cached and e.gbps <= limits.FASTEST_CACHE * e.card.gbps:
+    if _beats_memory(e) and could_be_cached and e.gbps <= limits.FASTEST_CACHE * e.datasheet.gbps:
         return SUSPECT, f"{pins}: much of the buffer likely stayed in L2.", advice
     return None
 
 
 def _card_link(e: Evidence) -> tuple[int, int] | None:
-    return memory.read_link(e.card.pcie) if e.card and e.card.pcie else None
+    return memory.read_link(e.datasheet.pcie) if e.datasheet and e.datasheet.pcie else None
 
 
 def link_under_load(e: Evidence) -> tuple[int, int] | None:
@@ -45,8 +47,8 @@ def link_under_load(e: Evidence) -> tuple[int, int] | None:
 
 def above_ceiling(e: Evidence) -> Outcome:
     advice = "Check that the timer waits for the GPU, and the count of bytes."
-    if e.card and _beats_pins(e) and not cache_resident(e):
-        message = f"{e.gbps:.4g} GB/s is more than the {e.card.gbps:.4g} that the pins carry."
+    if e.datasheet and _beats_memory(e) and not cache_resident(e):
+        message = f"{e.gbps:.4g} GB/s is more than the {e.datasheet.gbps:.4g} that the pins carry."
         return SUSPECT, message, advice
     link = link_under_load(e)
     line = link and memory.line_gbps(*link)

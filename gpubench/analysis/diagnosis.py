@@ -6,8 +6,9 @@ from gpubench.analysis import clock_rules, data_rules, work_rules
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.clock_rules import Outcome
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import NORMAL, UNKNOWN, VERDICTS, Finding, finding, gravest_first
+from gpubench.analysis.findings import NORMAL, UNKNOWN, VERDICTS, finding, gravest_first
 from gpubench.analysis.reasons import Reason
+from gpubench.schema import Finding
 
 # Each rule's name is its finding's code. `True` marks those that can account for a low rate.
 RULES: tuple[tuple[Callable[[Evidence], Outcome], bool], ...] = (
@@ -58,10 +59,10 @@ def _unexplained(e: Evidence) -> list[Finding]:
         if e.shape and e.on_tensor_cores and e.dtype in ("fp16", "bf16")
         else 0
     )
-    if e.share and e.is_telling and (e.is_poor or e.share < floor):
+    if e.share and e.should_reach_ceiling and (e.is_poor or e.share < floor):
         message = f"{e.tflops:.4g} TFLOPS is {100 * e.share:.0f}% of the ceiling"
-    elif e.gbps and e.card and e.gbps < limits.POOR_MEMORY * e.card.gbps:
-        message = f"{e.gbps:.4g} GB/s is {100 * e.gbps / e.card.gbps:.0f}% of the pins' rate"
+    elif e.gbps and e.datasheet and e.gbps < limits.POOR_MEMORY * e.datasheet.gbps:
+        message = f"{e.gbps:.4g} GB/s is {100 * e.gbps / e.datasheet.gbps:.0f}% of the pins' rate"
     else:
         return []
     advice = "Run `gpubench checkup` on the card, to tell the card from the program."
@@ -71,7 +72,9 @@ def _unexplained(e: Evidence) -> list[Finding]:
 
 def can_judge(e: Evidence) -> bool:
     """Whether an absence of findings would mean anything."""
-    rate = e.share or (e.gbps and e.card) or (e.transfer_gbps and data_rules.link_under_load(e))
+    rate = (
+        e.share or (e.gbps and e.datasheet) or (e.transfer_gbps and data_rules.link_under_load(e))
+    )
     readings = e.clock_share or e.reasons is not None
     return bool(rate or (readings and not e.flagged(Reason.GPU_IDLE)))
 

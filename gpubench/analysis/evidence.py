@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass, replace
 from typing import Any
 
-from gpubench.analysis import cards, ceilings, reasons
+from gpubench.analysis import ceilings, reasons
 from gpubench.analysis import thresholds as limits
-from gpubench.analysis.findings import Facts
+from gpubench.analysis.datasheets import Datasheet
 from gpubench.arguments import Shape
+from gpubench.schema import GpuInfo, Row, Values
 
 ELEMENT_BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "fp8": 1, "int8": 1}
 """The other dtypes have two."""
@@ -18,7 +19,7 @@ class Evidence:
     """None is unknown, throughout."""
 
     name: str = ""
-    card: cards.Card | None = None
+    datasheet: Datasheet | None = None
     chip: ceilings.Chip | None = None
     boost_mhz: float | None = None
     """As the device reports it, for a chip that is not known."""
@@ -75,7 +76,7 @@ class Evidence:
         return (self.share or 1) < (floor if self.unit == ceilings.GEMM else limits.POOR_LOOP)
 
     @property
-    def is_telling(self) -> bool:
+    def should_reach_ceiling(self) -> bool:
         """Products, and the one loop that is simple enough to be at its ceiling on any card."""
         return self.unit == ceilings.GEMM or (self.unit, self.dtype) == (ceilings.CUDA_CORE, "fp32")
 
@@ -90,7 +91,9 @@ class Evidence:
 
     @property
     def power_share(self) -> float | None:
-        limit_w = self.power_limit_w or (self.card and not self.is_mobile and self.card.power_w)
+        limit_w = self.power_limit_w or (
+            self.datasheet and not self.is_mobile and self.datasheet.power_w
+        )
         return self.power_w / limit_w if self.power_w and limit_w else None
 
     @property
@@ -127,10 +130,10 @@ class Evidence:
         return None if (m, n, k) == self.shape else (m, n, k)
 
 
-def of_gpu(gpu: Facts) -> Evidence:
+def of_gpu(gpu: GpuInfo) -> Evidence:
     return Evidence(
         name=gpu["name"],
-        card=ceilings.card_of_gpu(gpu),
+        datasheet=ceilings.datasheet_of_gpu(gpu),
         chip=ceilings.chip_of_gpu(gpu),
         boost_mhz=gpu["boost_clock_mhz"],
         live=True,
@@ -139,7 +142,7 @@ def of_gpu(gpu: Facts) -> Evidence:
     )
 
 
-def with_readings(evidence: Evidence, telemetry: Facts | None) -> Evidence:
+def with_readings(evidence: Evidence, telemetry: Values | None) -> Evidence:
     if not telemetry:
         return evidence
     return replace(
@@ -153,7 +156,7 @@ def with_readings(evidence: Evidence, telemetry: Facts | None) -> Evidence:
     )
 
 
-def of_measurement(row: Facts, system: Facts) -> Evidence:
+def of_measurement(row: Row, system: Values) -> Evidence:
     """For a GPU's product, instruction loop or sustained load."""
     params = row["params"]
     sustained = "settled_tflops" in row

@@ -1,10 +1,8 @@
 """A finding says what was seen, with its evidence in numbers, and what to do about it."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable
 
-Finding = dict[str, str]
-Facts = Mapping[str, Any]
+from gpubench.schema import Finding, Row
 
 NORMAL, UNKNOWN, FIXABLE, SUSPECT, FAULTY = VERDICTS = (
     "normal",
@@ -28,5 +26,5 @@ def gravest_first(found: Iterable[Finding]) -> list[Finding]:
     return list(by_code.values())
 
 
-def merged(results: Iterable[Facts]) -> list[Finding]:
+def merged(results: Iterable[Row]) -> list[Finding]:
     return gravest_first(found for result in results for found in result["findings"])

@@ -1,9 +1,10 @@
 """Findings about the machine, which hold whatever is measured on it."""
 
-from gpubench.analysis.findings import FAULTY, FIXABLE, UNKNOWN, Facts, Finding, finding
+from gpubench.analysis.findings import FAULTY, FIXABLE, UNKNOWN, finding
+from gpubench.schema import Finding, GpuInfo, Row
 
 
-def for_gpu(gpu: Facts) -> list[Finding]:
+def for_gpu(gpu: GpuInfo) -> list[Finding]:
     found = []
     errors = gpu["ecc_errors"] or {}
     if errors.get("uncorrected"):
@@ -30,7 +31,7 @@ def for_gpu(gpu: Facts) -> list[Finding]:
     return found
 
 
-def for_cpu(cpu: Facts) -> list[Finding]:
+def for_cpu(cpu: Row) -> list[Finding]:
     if not cpu["quota_cpus"] or cpu["quota_cpus"] >= cpu["affinity_cpus"]:
         return []
     message = (

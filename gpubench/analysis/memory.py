@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable
 
-from gpubench.analysis.findings import Facts
 from gpubench.arguments import shown
+from gpubench.schema import Values
 
 BEYOND_CACHE = 4
 """From this many times the cache's size, too little of a stream stays cached to matter."""
@@ -25,7 +25,7 @@ def line_gbps(generation: int | None, width: int | None) -> float | None:
     return LANE_GBPS[generation] * width if generation in LANE_GBPS and width else None
 
 
-def busiest_link(readings: Iterable[Facts]) -> Facts | None:
+def busiest_link(readings: Iterable[Values]) -> Values | None:
     """A link slows down when it is idle, so only its fastest reading tells."""
     known = [link for link in readings if line_gbps(link["generation"], link["width"])]
     return max(known, key=lambda link: (link["generation"], link["width"]), default=None)

@@ -1,9 +1,10 @@
 """Findings about a measured rate."""
 
-from gpubench.analysis import cards
-from gpubench.analysis.findings import FIXABLE, NORMAL, SUSPECT, UNKNOWN, Facts, Finding, finding
+from gpubench.analysis import datasheets
+from gpubench.analysis.findings import FIXABLE, NORMAL, SUSPECT, UNKNOWN, finding
 from gpubench.analysis.memory import line_gbps, read_link
 from gpubench.analysis.thresholds import NARROW_LINK, POOR_MEMORY
+from gpubench.schema import Finding, ResultDict, Values
 
 IMPOSSIBLE_PERCENT = 102
 """The clock is read just outside the sample, which can put the ceiling a percent off."""
@@ -14,7 +15,7 @@ FULL_RATE_BYTES = 2**24
 """A shorter copy is held back by its fixed cost, and may not wake the link."""
 
 
-def for_ceiling(result: Facts) -> list[Finding]:
+def for_ceiling(result: ResultDict) -> list[Finding]:
     ceiling = result["ceiling"]
     if (
         not ceiling
@@ -33,7 +34,7 @@ def for_ceiling(result: Facts) -> list[Finding]:
     ]
 
 
-def for_memory(result: Facts, footprint_bytes: int, meant_for_memory: bool) -> list[Finding]:
+def for_memory(result: ResultDict, footprint_bytes: int, meant_for_memory: bool) -> list[Finding]:
     ceiling = result["ceiling"]
     if ceiling and ceiling["percent_of_rated"] > IMPOSSIBLE_PERCENT:
         message = (
@@ -56,17 +57,17 @@ def for_memory(result: Facts, footprint_bytes: int, meant_for_memory: bool) -> l
     return []
 
 
-def for_transfer(result: Facts, link: Facts) -> list[Finding]:
+def for_transfer(result: ResultDict, link: Values) -> list[Finding]:
     params = result["params"]
     if params["memory"] != "pinned" or params["direction"] != "to_device":
         return []
-    listed = cards.matches(result["device_name"])
+    listed = datasheets.matches(result["device_name"])
     if listed and listed[0].pcie and link.get("max_width"):  # NVML may give the chip's lanes
         link = {**link, "max_width": min(link["max_width"], read_link(listed[0].pcie)[1])}
     return for_link(result["gbps"], link) if params["size"] >= FULL_RATE_BYTES else []
 
 
-def for_link(gbps: float | None, link: Facts) -> list[Finding]:
+def for_link(gbps: float | None, link: Values) -> list[Finding]:
     """`link` is as it was during a copy, and `gbps` is a large pinned copy's rate."""
     name = f"Gen{link['generation']} x{link['width']}"
     if gbps and gbps < HEALTHY_LINK_SHARE * link["gbps"]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gpubench.analysis import reasons
-from gpubench.analysis.findings import Facts
+from gpubench.schema import Values
 
 LASTING = 0.2
 """A software reason counts if it is set in this share of the readings. A hardware one always
@@ -17,23 +17,23 @@ FALL, STEADY, SETTLING_S = 0.03, 0.02, 2.5
 long, since power control takes two seconds."""
 
 
-def _known(series: Sequence[Facts], key: str) -> list[Any]:
+def _known(series: Sequence[Values], key: str) -> list[Any]:
     return [reading[key] for reading in series if reading.get(key) is not None]
 
 
-def _watts(series: Sequence[Facts]) -> float | None:
+def _watts(series: Sequence[Values]) -> float | None:
     powers = _known(series, "power_w")
     return statistics.fmean(powers) if powers else None
 
 
-def _energy_j(series: Sequence[Facts]) -> float | None:
+def _energy_j(series: Sequence[Values]) -> float | None:
     counted = [reading for reading in series if reading.get("energy_j") is not None]
     if not counted or counted[-1]["t_s"] - counted[0]["t_s"] < ENERGY_WINDOW_S:
         return None
     return float(counted[-1]["energy_j"] - counted[0]["energy_j"])
 
 
-def _reasons(series: Sequence[Facts]) -> list[str] | None:
+def _reasons(series: Sequence[Values]) -> list[str] | None:
     masks = _known(series, "reasons_mask")
     lasting = 0
     for reason in reasons.Reason:
@@ -43,7 +43,7 @@ def _reasons(series: Sequence[Facts]) -> list[str] | None:
 
 
 def summary(
-    series: Sequence[Facts], judged: Sequence[Facts] | None = None
+    series: Sequence[Values], judged: Sequence[Values] | None = None
 ) -> dict[str, Any] | None:
     """Clocks, power and reasons come from the `judged` readings, and the extremes from them all."""
     judged = series if judged is None else judged

@@ -2,9 +2,10 @@
 
 from typing import Any
 
-from gpubench.analysis import diagnosis, evidence, findings, ladder, machine_findings
+from gpubench.analysis import diagnosis, evidence, findings, gap, machine_findings
 from gpubench.analysis.ceilings import GEMM
-from gpubench.analysis.findings import NORMAL, VERDICTS, Facts
+from gpubench.analysis.findings import NORMAL, VERDICTS
+from gpubench.schema import Finding, ResultDict, Row, Values
 
 JUDGED = ("matmul", "peak", "sustain")
 ABOUT_ONE_PRODUCT = {
@@ -17,7 +18,7 @@ ABOUT_ONE_PRODUCT = {
 """In a suite, gpubench chose the shapes and dtypes itself, so these are nothing to act on."""
 
 
-def conclusions(result: Facts) -> dict[str, Any]:
+def conclusions(result: ResultDict) -> dict[str, Any]:
     system = result.get("system") or {}
     rows = [
         row
@@ -29,7 +30,7 @@ def conclusions(result: Facts) -> dict[str, Any]:
     steady = [e for e in known if not e.burst]
     found = list(result["findings"])
     in_suite = result["benchmark"] in ("checkup", "peak")
-    has_loop = any(e.unit != GEMM and e.is_telling and e.share for e in known)
+    has_loop = any(e.unit != GEMM and e.should_reach_ceiling and e.share for e in known)
     for e in steady + [e for e in known if e.burst]:
         skipped = {"power_cap", "low_clock"} if steady and e.burst else set()
         if in_suite and e.burst and e.unit == GEMM:
@@ -56,14 +57,14 @@ def conclusions(result: Facts) -> dict[str, Any]:
     }
 
 
-def _about_machine(result: Facts, system: Facts) -> list[findings.Finding]:
+def _about_machine(result: ResultDict, system: Values) -> list[Finding]:
     device = result.get("device") or "cpu"
     found = [] if device == "cpu" else machine_findings.for_gpu(system["gpus"][int(device[4:])])
     used_cpu = any(row.get("device") == "cpu" for row in result.get("results", [result]))
     return found + (machine_findings.for_cpu(system["cpu"]) if used_cpu else [])
 
 
-def _ladder(main: evidence.Evidence, rows: list[Facts]) -> list[ladder.Step]:
+def _ladder(main: evidence.Evidence, rows: list[Row]) -> list[gap.Step]:
     peaks = {
         row["params"]["unit"]: row
         for row in rows
@@ -72,4 +73,4 @@ def _ladder(main: evidence.Evidence, rows: list[Facts]) -> list[ladder.Step]:
         and not row["lower_bound"]
     }
     unit = main.ceiling["unit"] if main.ceiling else None
-    return ladder.steps(main, peaks.get(unit), peaks.get(GEMM))
+    return gap.steps(main, peaks.get(unit), peaks.get(GEMM))

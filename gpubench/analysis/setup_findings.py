@@ -1,6 +1,7 @@
 """Findings about how the libraries and the environment are set up."""
 
-from gpubench.analysis.findings import FIXABLE, Facts, Finding, finding
+from gpubench.analysis.findings import FIXABLE, finding
+from gpubench.schema import Finding, ResultDict, Values
 
 # OpenBLAS's kernel sets that use none of a current CPU's wider vectors.
 GENERIC_KERNELS = {
@@ -18,7 +19,7 @@ PRECISION_VARIABLES = (
 )
 
 
-def for_blas(system: Facts) -> list[Finding]:
+def for_blas(system: Values) -> list[Finding]:
     kernels = system["blas"]["kernels"] or ""
     has = system["cpu"]["vector_extensions"]
     widest = next((name for name in ("avx512f", "avx2", "sve") if name in has), None)
@@ -39,7 +40,7 @@ def for_blas(system: Facts) -> list[Finding]:
     ]
 
 
-def _for_threads(used: int, asked: int | None, system: Facts) -> list[Finding]:
+def _for_threads(used: int, asked: int | None, system: Values) -> list[Finding]:
     usable = system["cpu"]["usable_cpus"]
     if asked and used < asked:
         limit = "this process may use" if used == usable else "this OpenBLAS supports"
@@ -53,7 +54,7 @@ def _for_threads(used: int, asked: int | None, system: Facts) -> list[Finding]:
     return []
 
 
-def for_product(result: Facts, system: Facts, asked_threads: int | None) -> list[Finding]:
+def for_matmul(result: ResultDict, system: Values, asked_threads: int | None) -> list[Finding]:
     params = result["params"]
     if result["device"] == "cpu":
         return for_blas(system) + _for_threads(params["threads"], asked_threads, system)

@@ -10,7 +10,7 @@ LOW_CLOCK, LOW_LAPTOP_CLOCK = 0.6, 0.4
 """A card at its power limit keeps 70% of its clock, or 45% for a 70 W card. Without that limit or
 heat, nothing healthy takes it this low. Laptops' makers set clocks far below the listed one."""
 
-CRAWL, CRAWL_MHZ = 0.3, 450
+VERY_LOW_CLOCK, VERY_LOW_CLOCK_MHZ = 0.3, 450
 """Slower than any card runs at its default power limit; in MHz for a card that is not listed."""
 
 STARVED = 0.5
@@ -25,7 +25,7 @@ LOWERED_LIMIT, LOWERED_RATING = 0.98, 0.8
 """Of the default limit; or of the datasheet's power, which boards' defaults can be a fifth
 below."""
 
-SMALL_CARD_W, HUNGRY_TFLOPS_PER_W = 75, 0.7
+SMALL_CARD_W, POWER_LIMITED_TFLOPS_PER_W = 75, 0.7
 """A slot-powered card is nearly always at its limit, and so is one that is rated for this much."""
 
 POWER_FLOOR = {"small card": 0.3, "other": 0.55}

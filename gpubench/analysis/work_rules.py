@@ -6,7 +6,7 @@ from gpubench.analysis.clock_rules import Outcome
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.findings import FIXABLE, NORMAL, SUSPECT
 from gpubench.analysis.reasons import Reason
-from gpubench.output.units import shape_text
+from gpubench.units import shape_text
 
 
 def _most_tflops(e: Evidence, unit: str, dtype: str) -> float | None:
@@ -24,7 +24,7 @@ def _is_impossible(e: Evidence) -> bool:
     """gpubench's own rates are held to a tighter bound when they are measured."""
     if e.live or not e.chip or not e.dtype or not e.tflops or not e.ceiling:
         return False
-    most = _most_tflops(e, *e.chip.product_unit(e.dtype))
+    most = _most_tflops(e, *e.chip.matmul_unit(e.dtype))
     return bool(most and e.tflops > most * (1 if e.ceiling["exact"] else 2))
 
 
@@ -159,7 +159,7 @@ def shared_gpu(e: Evidence) -> Outcome:
     """A process that only holds memory is harmless, so the rate must show it too."""
     sound_work = e.unit != GEMM or (e.shape and not e.is_small and not e.padded_shape)
     fair_ceiling = e.ceiling and e.ceiling["at_clock"] and not no_tensor_cores(e)
-    slow = sound_work and fair_ceiling and e.is_telling and e.is_poor
+    slow = sound_work and fair_ceiling and e.should_reach_ceiling and e.is_poor
     advice = "Find it with `nvidia-smi`, and measure again when it has finished."
     if e.other_processes and (slow or (e.noise or 0) > limits.NOISY):
         sign = f"at {100 * (e.share or 0):.0f}% of its ceiling" if slow else "unevenly"

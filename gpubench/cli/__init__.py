@@ -7,14 +7,21 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 
 from gpubench.analysis.findings import FAULTY
-from gpubench.cli.commands import Call, parse
-from gpubench.errors import Error, VerificationError
+from gpubench.cli import parser
+from gpubench.cli.parser import Call
+from gpubench.errors import (
+    BAD_INPUT,
+    DONE,
+    INTERRUPTED,
+    UNAVAILABLE,
+    WRONG,
+    Error,
+    VerificationError,
+)
 from gpubench.output import terminal
 from gpubench.output.page import plain
 from gpubench.result import Result
 from gpubench.storage import writer
-
-DONE, WRONG, BAD_INPUT, UNAVAILABLE, INTERRUPTED = 0, 1, 2, 3, 130
 
 
 def _complain(message: object, status: int) -> int:
@@ -26,8 +33,6 @@ def _complain(message: object, status: int) -> int:
 def _status(result: Result) -> int:
     if result.get("verdict") == FAULTY or result.get("regression"):
         return WRONG
-    if result["benchmark"] == "fleet" and any(card["status"] != "ok" for card in result["results"]):
-        return BAD_INPUT if "files" in result["params"] else UNAVAILABLE
     return INTERRUPTED if result.get("interrupted") else result.get("exit_status") or DONE
 
 
@@ -46,7 +51,8 @@ def _perform(call: Call) -> int:
             print(writer.to_json(result), end="", flush=True)
         else:
             terminal.show(result)
-    return DONE if call.function.__name__ == "show" else _status(result)
+    own = call.command.status(result)
+    return _status(result) if own is None else own
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -54,7 +60,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        return _perform(parse(sys.argv[1:] if argv is None else argv))
+        return _perform(parser.parse(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
         return _complain("interrupted", INTERRUPTED)
     except OSError as error:

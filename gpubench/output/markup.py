@@ -4,9 +4,9 @@ import html
 import re
 from collections.abc import Sequence
 
-from gpubench.analysis.findings import Facts
+from gpubench.output import parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, plain
-from gpubench.output.views import VIEWS
+from gpubench.schema import ResultDict
 
 # No colour is named but a translucent grey, so it suits light and dark themes alike.
 STYLE = """
@@ -58,7 +58,7 @@ def html_block(block: Block) -> str:
     return f'<div class="scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
 
 
-def html_findings(result: Facts) -> str:
+def html_findings(result: ResultDict) -> str:
     items = [
         f"<li>{escaped(f['message'])} <em>{escaped(f['advice'])}</em></li>"
         for f in result["findings"]
@@ -66,9 +66,9 @@ def html_findings(result: Facts) -> str:
     return f"<ul>{''.join(items)}</ul>" if items else ""
 
 
-def to_html(result: Facts) -> str:
+def to_html(result: ResultDict) -> str:
     """A fragment, for a notebook."""
-    body = "\n".join(map(html_block, VIEWS[result["benchmark"]](result))) + html_findings(result)
+    body = "\n".join(map(html_block, parts.blocks(result))) + html_findings(result)
     return f'<style>{STYLE}</style><div class="gpubench tex2jax_ignore">{body}</div>'
 
 
@@ -101,7 +101,7 @@ def _markdown_block(block: Block) -> str:
     return _markdown_table(block)
 
 
-def to_markdown(result: Facts) -> str:
-    parts = [_markdown_block(block) for block in VIEWS[result["benchmark"]](result)]
-    parts += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in result["findings"]]
-    return "\n\n".join(filter(None, parts)) + "\n"
+def to_markdown(result: ResultDict) -> str:
+    pieces = [_markdown_block(block) for block in parts.blocks(result)]
+    pieces += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in result["findings"]]
+    return "\n\n".join(filter(None, pieces)) + "\n"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from gpubench.output.units import UNKNOWN
+from gpubench.units import DASH
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class Table:
         kept = [
             column
             for column in range(len(self.header))
-            if column <= self.labels or any(row[column] != UNKNOWN for row in self.rows)
+            if column <= self.labels or any(row[column] != DASH for row in self.rows)
         ]
         header, *rows = ([row[column] for column in kept] for row in (self.header, *self.rows))
         return Table(header, rows, self.labels)

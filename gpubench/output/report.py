@@ -5,10 +5,11 @@ import html
 import io
 from importlib.util import find_spec
 
-from gpubench.analysis.findings import VERDICTS, Facts
-from gpubench.output import markup
+from gpubench import kinds
+from gpubench.analysis.findings import VERDICTS
+from gpubench.output import charts, machine, markup, parts
 from gpubench.output.page import Block, Heading, plain
-from gpubench.output.views import VIEWS, health, machine
+from gpubench.schema import ResultDict
 
 STYLE = """
 :root { color-scheme: light dark; font: 16px system-ui, sans-serif; }
@@ -43,15 +44,15 @@ PAGE = """<!doctype html>
 """
 
 
-def _plots(result: Facts) -> str:
+def _plots(result: ResultDict) -> str:
     if not find_spec("matplotlib"):
         return "<p>For plots, install the extra <code>report</code> and save it again.</p>"
-    from gpubench.output import plots
+    from gpubench.output import canvas
 
     images = []
-    for panel in plots.panels(result):
+    for panel in charts.panels(result):
         picture = io.BytesIO()
-        plots.draw([panel]).savefig(picture, format="svg", metadata={"Date": None})
+        canvas.draw([panel]).savefig(picture, format="svg", metadata={"Date": None})
         data = base64.b64encode(picture.getvalue()).decode()
         images.append(
             f'<img alt="{html.escape(plain(panel.title))}" src="data:image/svg+xml;base64,{data}">'
@@ -63,19 +64,19 @@ def _section(title: str, blocks: list[Block]) -> str:
     return "\n".join([f"<h2>{title}</h2>", *map(markup.html_block, blocks)]) if blocks else ""
 
 
-def to_page(result: Facts) -> str:
-    heading, *blocks = VIEWS[result["benchmark"]](result)
+def to_page(result: ResultDict) -> str:
+    heading, *blocks = parts.blocks(result)
     assert isinstance(heading, Heading)
-    if result["benchmark"] == "hardware":
+    if kinds.of(result).view is machine.system:
         heading, blocks = Heading("Hardware"), [heading, *blocks]
-    verdict = [health.verdict(result)] if result.get("verdict") in VERDICTS else []
+    verdict = [parts.verdict(result)] if result.get("verdict") in VERDICTS else []
     lead = "".join(map(markup.html_block, verdict)) + markup.html_findings(result)
     kind = result["verdict"] if verdict else ""
-    parts = [
+    pieces = [
         lead and f'<div class="verdict {kind}">{lead}</div>',
         _plots(result),
         _section("Figures", [block for block in blocks if block not in verdict]),
         _section("Machine", machine.system(result["system"]) if result.get("system") else []),
     ]
     title = html.escape(plain(heading.text))
-    return PAGE.format(title=title, style=STYLE + markup.STYLE, body="\n".join(parts))
+    return PAGE.format(title=title, style=STYLE + markup.STYLE, body="\n".join(pieces))

@@ -5,14 +5,14 @@ import io
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from gpubench.analysis.findings import Facts
 from gpubench.output.page import plain
-from gpubench.output.units import shape_text
+from gpubench.schema import ResultDict, Values
+from gpubench.units import shape_text
 
 LEFT_OUT = {"schema", "system", "results", "readings", "ladder", "outputs"}
 
 
-def flattened(values: Facts, prefix: str = "") -> Iterator[tuple[str, Any]]:
+def flattened(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
     """Single values under dotted names. Lists of words are joined, and series are left out."""
     for key, value in values.items():
         if isinstance(value, Mapping):
@@ -29,7 +29,7 @@ def flattened(values: Facts, prefix: str = "") -> Iterator[tuple[str, Any]]:
             yield prefix + key, " ".join(value)
 
 
-def _row(result: Facts) -> dict[str, Any]:
+def _row(result: ResultDict) -> dict[str, Any]:
     own = {key: value for key, value in result.items() if key not in {*LEFT_OUT, "params"}}
     own["findings"] = [found["code"] for found in result["findings"]]
     known = {
@@ -41,7 +41,7 @@ def _row(result: Facts) -> dict[str, Any]:
     return {"benchmark": result["benchmark"]} | dict(flattened(result["params"])) | known
 
 
-def rows(result: Facts) -> list[dict[str, Any]]:
+def rows(result: ResultDict) -> list[dict[str, Any]]:
     """One for each measurement, all with the same keys."""
     found = [_row(each) for each in result.get("results", [result])]
     keys = dict.fromkeys(key for row in found for key in row)
@@ -56,7 +56,7 @@ def _cell(value: object) -> object:
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text
 
 
-def to_csv(result: Facts) -> str:
+def to_csv(result: ResultDict) -> str:
     found, page = rows(result), io.StringIO()
     lines = [found[0], *(row.values() for row in found)] if found else []
     csv.writer(page).writerows(map(_cell, line) for line in lines)

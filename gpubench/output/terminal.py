@@ -7,9 +7,9 @@ from rich.console import Console, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from gpubench.analysis.findings import Facts
+from gpubench.output import parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, plain
-from gpubench.output.views import VIEWS
+from gpubench.schema import ResultDict
 
 WIDTH = 80
 RULE_UNDER_HEADER = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
@@ -45,23 +45,23 @@ def _draw(block: Block) -> RenderableType:
     return Padding.indent(drawn, 2)
 
 
-def render(result: Facts) -> RenderableType:
-    parts = [_draw(block) for block in VIEWS[result["benchmark"]](result)]
+def render(result: ResultDict) -> RenderableType:
+    pieces = [_draw(block) for block in parts.blocks(result)]
     notes = [
         (_text("*", "yellow"), _text(f"{found['message']} {found['advice']}"))
         for found in result["findings"]
     ]
-    return Group(*parts, *([_grid(notes, indent=0)] if notes else []))
+    return Group(*pieces, *([_grid(notes, indent=0)] if notes else []))
 
 
-def to_text(result: Facts) -> str:
+def to_text(result: ResultDict) -> str:
     page = io.StringIO()
     console = Console(file=page, width=WIDTH, color_system=None, force_jupyter=False)
     console.print(render(result))
     return "\n".join(line.rstrip() for line in page.getvalue().splitlines())
 
 
-def show(result: Facts) -> None:
+def show(result: ResultDict) -> None:
     console = Console()
     if console.is_terminal:
         console.print(render(result))

@@ -8,12 +8,12 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gpubench.analysis.findings import VERDICTS, Facts
-from gpubench.output.views import VIEWS
-from gpubench.result import Result
+from gpubench import kinds
+from gpubench.analysis.findings import VERDICTS
+from gpubench.schema import ResultDict, Values
 from gpubench.version import SCHEMA
 
-Source = str | os.PathLike[str] | Facts
+Source = str | os.PathLike[str] | Values
 
 MAX_BYTES = 64 * 10**6
 MAX_DEPTH = 16
@@ -71,31 +71,26 @@ def _decode(name: str, data: bytes) -> Any:
 
 
 def _is_result(value: object) -> bool:
-    kinds = {"schema": int, "benchmark": str, "params": dict, "findings": list}
+    types = {"schema": int, "benchmark": str, "params": dict, "findings": list}
     return isinstance(value, dict) and all(
-        isinstance(value.get(k), kind) for k, kind in kinds.items()
+        isinstance(value.get(k), kind) for k, kind in types.items()
     )
 
 
-def _require_printable(result: Facts) -> None:
+def _require_printable(result: ResultDict) -> None:
     """Damage shows now, and not when the result is used."""
     texts = [found[key] for found in result["findings"] for key in ("code", "message", "advice")]
     for found in result["findings"]:
         VERDICTS.index(found["severity"])
-    for block in VIEWS[result["benchmark"]](result):
+    for block in kinds.of(result).view(result):
         rows = getattr(block, "rows", None)
-        texts += [block.text] if rows is None else [cell or "" for row in rows for cell in row]  # type: ignore[union-attr]
+        texts += [block.text] if rows is None else [cell or "" for row in rows for cell in row]
     "".join(texts)
     for row in result.get("results", [result]):
         sum(row.get("samples_s") or ())
 
 
-def load(path: str | os.PathLike[str]) -> Result:
-    """Read a result that was saved as JSON.
-
-    Args:
-        path: the .json file.
-    """
+def read(path: str | os.PathLike[str]) -> ResultDict:
     name = os.fspath(path)
     with Path(name).expanduser().open("rb") as file:
         data = file.read(MAX_BYTES + 1)
@@ -104,15 +99,15 @@ def load(path: str | os.PathLike[str]) -> Result:
     return parse(name, data)
 
 
-def obtain(source: Source) -> Facts:
+def obtain(source: Source) -> Values:
     if not isinstance(source, dict):
-        return load(source)  # type: ignore[arg-type]
+        return read(source)  # type: ignore[arg-type]
     if not _is_result(source):
         raise ValueError("that dict is not a gpubench result")
     return source
 
 
-def parse(name: str, data: bytes) -> Result:
+def parse(name: str, data: bytes) -> ResultDict:
     value = _decode(name, data)
     schema = value.get("schema") if isinstance(value, dict) else None
     if isinstance(schema, int) and schema > SCHEMA:
@@ -122,10 +117,10 @@ def parse(name: str, data: bytes) -> Result:
     rows = value.get("results", []) if _is_result(value) else None
     if not isinstance(rows, list) or not all(map(_is_result, rows)):
         raise ValueError(f"{name} is JSON but not a gpubench result; save one with -o FILE.json")
-    if value["benchmark"] not in VIEWS:
+    if value["benchmark"] not in kinds.NAMES:
         raise ValueError(
             f"{name} holds a kind of result that this gpubench lacks; upgrade gpubench"
         )
     with reading(name):
         _require_printable(value)
-    return Result(value | {"results": [Result(row) for row in rows]} if rows else value)
+    return value  # type: ignore[no-any-return]

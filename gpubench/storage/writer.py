@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpubench.analysis.findings import Facts
 from gpubench.output import markup, report, rows
+from gpubench.schema import ResultDict
 
 
-def to_json(result: Facts) -> str:
+def to_json(result: ResultDict) -> str:
     return json.dumps(result, indent=1, allow_nan=False) + "\n"
 
 
-FORMATS: dict[str, Callable[[Facts], str]] = {
+FORMATS: dict[str, Callable[[ResultDict], str]] = {
     ".json": to_json,
     ".csv": rows.to_csv,
     ".md": markup.to_markdown,
@@ -24,7 +24,7 @@ FORMATS: dict[str, Callable[[Facts], str]] = {
 }
 
 
-def _format(path: str | os.PathLike[str]) -> Callable[[Facts], str]:
+def _format(path: str | os.PathLike[str]) -> Callable[[ResultDict], str]:
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
         raise ValueError(f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format")
@@ -58,7 +58,7 @@ def require_writable(path: str | os.PathLike[str]) -> None:
         pass
 
 
-def save(result: Facts, path: str | os.PathLike[str]) -> None:
+def save(result: ResultDict, path: str | os.PathLike[str]) -> None:
     data = _format(path)(result).encode()
     with beside(path) as (target, partial):
         with partial.open("wb") as file:

@@ -1,0 +1,35 @@
+# The public names. __init__.py reads this list, and `--help` shows the commands in its order.
+# ruff: noqa: I001
+from gpubench.commands.checkup import checkup as checkup
+from gpubench.commands.compare import compare as compare
+from gpubench.commands.matmul import matmul as matmul
+from gpubench.commands.sweep import sweep as sweep
+from gpubench.commands.peak import peak as peak
+from gpubench.commands.bandwidth import bandwidth as bandwidth
+from gpubench.commands.transfer import transfer as transfer
+from gpubench.commands.latency import latency as latency
+from gpubench.commands.fill import fill as fill
+from gpubench.commands.vector_add import vector_add as vector_add
+from gpubench.commands.breakeven import breakeven as breakeven
+from gpubench.commands.roofline import roofline as roofline
+from gpubench.commands.sustain import sustain as sustain
+from gpubench.commands.monitor import monitor as monitor
+from gpubench.commands.explain import explain as explain
+from gpubench.commands.ladder import ladder as ladder
+from gpubench.commands.kernel import kernel as kernel
+from gpubench.commands.timeit import timeit as timeit
+from gpubench.commands.fleet import fleet as fleet
+from gpubench.commands.diff import diff as diff
+from gpubench.commands.show import load as load
+from gpubench.commands.spec import spec as spec
+from gpubench.commands.hardware import hardware as hardware
+from gpubench.errors import DeviceError as DeviceError
+from gpubench.errors import Error as Error
+from gpubench.errors import OutOfMemoryError as OutOfMemoryError
+from gpubench.errors import UnavailableError as UnavailableError
+from gpubench.errors import UnsupportedError as UnsupportedError
+from gpubench.errors import VerificationError as VerificationError
+from gpubench.result import Result as Result
+
+__version__: str
+MODULES: dict[str, str]

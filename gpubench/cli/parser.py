@@ -1,0 +1,140 @@
+"""Makes a command of each public function, from its signature and its docstring.
+
+Values reach the function as text, so a flag takes exactly what its keyword does.
+"""
+
+import argparse
+import inspect
+import re
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gpubench
+from gpubench import kinds
+from gpubench.kinds import Command, Kind
+from gpubench.output.page import plain
+from gpubench.result import Result
+
+DEFAULT_COMMAND = kinds.NAMES[0]
+
+
+@dataclass(frozen=True)
+class Call:
+    command: Command
+    function: Callable[..., Result]
+    keywords: dict[str, Any]
+    as_json: bool
+    files: list[str]
+
+
+def _add_command(commands: Any, kind: Kind, command: Command) -> None:
+    function = command.function or kind.run
+    summary, _, rest = (inspect.getdoc(function) or "").partition("\n")
+    helps = dict(re.findall(r"(?ms)^    (\w+): (.*?)(?=^    \w+: |\Z)", rest))
+    parser = commands.add_parser(
+        kind.name.replace("_", "-"),
+        help=summary,
+        description=summary,
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.set_defaults(chosen=(command, function, parser.error))
+    parameters = inspect.signature(function).parameters
+    for name, parameter in parameters.items():
+        text = " ".join(helps.get(name, "").split())
+        if parameter.default not in (None, (), parameter.empty):
+            usual = (
+                parameter.default[0] if isinstance(parameter.default, tuple) else parameter.default
+            )
+            text += f" Default: {usual}."
+        several = name in (*command.several, *command.lists)
+        options: dict[str, Any] = {"nargs": "+"} if several else {}
+        if parameter.annotation in (bool, bool | None):
+            options = {"action": argparse.BooleanOptionalAction}
+        elif name in command.arrays:
+            options = {"metavar": "FILE.npy"}
+        parser.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **options)
+    if names := _positional(function):
+        short = f"short for {' and '.join(f'--{name}' for name in names)}."
+        parser.add_argument("words", nargs="*", metavar=" ".join(names).upper(), help=short)
+    parser.add_argument("--json", action="store_true", help="print the whole result as JSON.")
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        metavar="FILE",
+        help="save it as .json, .csv, .md or .html.",
+    )
+
+
+def _positional(function: Callable[..., Result]) -> list[str]:
+    """The keywords that need no flag: the first, and any others that must be given."""
+    open_ones = [
+        p for p in inspect.signature(function).parameters.values() if p.kind is not p.KEYWORD_ONLY
+    ]
+    return [p.name for p in open_ones if p is open_ones[0] or p.default is p.empty]
+
+
+def _tidied(argv: Sequence[str], names: Collection[str]) -> list[str]:
+    """The words with a command first, and with negative numbers joined to their flags."""
+    words: list[str] = []
+    for word in argv:
+        if (
+            "--" not in words
+            and re.match(r"-\.?\d", word)
+            and words
+            and re.fullmatch(r"--[\w-]+", words[-1])
+        ):
+            words[-1] += f"={word}"
+        else:
+            words.append(word)
+    if words[:1] == ["help"]:
+        return [*words[1:], "--help"]
+    if words and (words[0] in ("-h", "--help", "--version") or not words[0].startswith("-")):
+        return words
+    named = next((word for word in words if word in names), None)
+    if not named:
+        return [DEFAULT_COMMAND, *words]
+    words.remove(named)
+    return [named, *words]
+
+
+def parse(argv: Sequence[str]) -> Call:
+    parser = argparse.ArgumentParser(
+        prog="gpubench",
+        description=gpubench.__doc__,
+        epilog=f"With no command, it runs `{DEFAULT_COMMAND}`.",
+    )
+    parser.add_argument("--version", action="version", version=f"gpubench {gpubench.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for kind in kinds.every():
+        if kind.command:
+            _add_command(commands, kind, kind.command)
+
+    parsed, unknown = parser.parse_known_args(_tidied(argv, commands.choices))
+    keywords = vars(parsed)
+    command, function, complain = keywords.pop("chosen")
+    if unknown:
+        complain(f"unknown arguments: {plain(' '.join(unknown))}")
+    as_json = keywords.pop("json", False)
+    parameters = inspect.signature(function).parameters
+    files, words, names = (
+        keywords.pop("output", []),
+        keywords.pop("words", []),
+        _positional(function),
+    )
+    several = len(names) == 1 and names[0] != "file"
+    if not several and len(words) > len(names):
+        complain(f"it takes {' and '.join(names)}, and was given {len(words)} names")
+    for name, value in zip(names, [words] if several and words else words, strict=False):
+        if name in keywords:
+            complain(f"{name} was given twice")
+        keywords[name] = value
+    for name, parameter in parameters.items():
+        if parameter.default is parameter.empty and name not in keywords:
+            complain(f"{name} is missing")
+    keywords = {
+        name: " ".join(value) if isinstance(value, list) and name not in command.lists else value
+        for name, value in keywords.items()
+    }
+    return Call(command, command.call or function, keywords, as_json, files)

@@ -1,0 +1,59 @@
+"""How a result of `bandwidth` is shown."""
+
+from gpubench import units
+from gpubench.output import charts, parts
+from gpubench.output.page import Block, Heading, Sentence, Table, joined
+from gpubench.schema import ResultDict
+
+
+def blocks(result: ResultDict) -> list[Block]:
+    rows = result["results"]
+    cells = [
+        [
+            *(row["params"]["op"], row.get("level") or "", units.size(row["params"]["size"])),
+            *(units.number(row["gbps"], 4), parts.of_rated(row)),
+        ]
+        for row in rows
+    ]
+    pins = next((row["ceiling"]["rated"] for row in rows if row["ceiling"]), None)
+    threads = next((row["params"]["threads"] for row in rows if "threads" in row["params"]), None)
+    cache = result["cache_bytes"] and f"the cache holds {units.size(result['cache_bytes'])}"
+    facts = joined(
+        pins and f"the pins carry {pins:.0f} GB/s", threads and f"{threads} threads", cache
+    )
+    return [
+        Heading(f"Memory bandwidth of {parts.device(result)}, answers checked"),
+        Table(["Op", "Data in", "Size", "GB/s", "Of the pins"], cells, labels=2).trimmed(),
+        Sentence(joined("Reads and writes both count", facts, separator="; ") + "."),
+        *parts.notes(result, lambda p: f"{p['op']} {units.size(p['size'])}"),
+    ]
+
+
+def op_bars(result: ResultDict) -> charts.Panels:
+    rows = [] if result["params"].get("sizes") else parts.measured(result, "bandwidth")
+    axis = "GB/s" + "; grey is the pins' rate" * any(row["ceiling"] for row in rows)
+    return charts.chart(
+        "Memory bandwidth",
+        axis,
+        [charts.rate_bar(row["params"]["op"], row, "gbps") for row in rows],
+    )
+
+
+def bandwidth_by_size(result: ResultDict) -> charts.Panels:
+    rows = parts.measured(result, "bandwidth") if result["params"]["sizes"] else []
+    lines: dict[str, list[tuple[float, float]]] = {}
+    for row in rows:
+        lines.setdefault(row["params"]["op"], []).append((row["params"]["size"], row["gbps"]))
+
+    def paint(axes: charts.Axes) -> None:
+        charts.draw_lines(axes, lines)
+        charts.mark(axes, "the cache's size", x=result["cache_bytes"])
+        charts.mark(
+            axes,
+            "the pins' rate",
+            y=next((r["ceiling"]["rated"] for r in rows if r["ceiling"]), None),
+        )
+        axes.set(xlabel="bytes", ylabel="GB/s", ylim=0)
+
+    if lines:
+        yield charts.Panel("From cache to memory", paint)

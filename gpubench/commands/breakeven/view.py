@@ -1,0 +1,56 @@
+"""How a result of `breakeven` is shown."""
+
+from gpubench import units
+from gpubench.commands.vector_add.view import unmeasured_start
+from gpubench.output import charts, parts
+from gpubench.output.page import Block, Fields, Heading, Sentence, Table
+from gpubench.schema import ResultDict, Values
+
+WAYS = {"kernel": "Kernel alone", "with_transfers": "With transfers", "cold": "New process"}
+
+
+def blocks(result: ResultDict) -> list[Block]:
+    params, points = result["params"], result["points"]
+
+    def cell(point: Values, way: str) -> str:
+        time_s = point[f"{way}_s"]
+        return units.seconds(time_s) + (" *" if time_s and time_s < point["cpu_s"] else "  ")
+
+    def answer(way: str) -> str | None:
+        size = result["breakeven"][way]
+        if size == points[0]["size"]:
+            return f"at every size tried, from n = {size:,}"
+        if size or points[0][f"{way}_s"]:
+            return f"from n = {size:,}" if size else f"never, up to n = {result['largest']:,}"
+        return None
+
+    cells = [
+        [f"{point['size']:,}", units.seconds(point["cpu_s"]), *(cell(point, way) for way in WAYS)]
+        for point in points
+    ]
+    job = (
+        f"add with work {params['work']}" if params["op"] == "add" else f"{params['dtype']} matmul"
+    )
+    return [
+        Heading(f"{job} on the CPU and {parts.device(result)}"),
+        Table(["n", "CPU", *WAYS.values()], cells, labels=0),
+        Sentence("The GPU wins (*):", strong=True),
+        Fields([(name, answer(way)) for way, name in WAYS.items()]),
+        *unmeasured_start(result),
+    ]
+
+
+def time_by_size(result: ResultDict) -> charts.Panels:
+    names = {"cpu": "CPU", **WAYS}
+    lines = {
+        name: [(point["size"], point[f"{way}_s"]) for point in result["points"]]
+        for way, name in names.items()
+        if result["points"][0][f"{way}_s"]
+    }
+
+    def paint(axes: charts.Axes) -> None:
+        charts.draw_lines(axes, lines)
+        axes.set(xlabel="n", yscale="log")
+        charts.with_prefixes(axes.yaxis, "s")
+
+    yield charts.Panel(f"{result['params']['op']}: the CPU against the GPU", paint)

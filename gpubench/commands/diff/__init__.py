@@ -1,0 +1,45 @@
+"""diff: what got faster or slower between two results, and what else changed."""
+
+from gpubench import arguments
+from gpubench.arguments import Count
+from gpubench.commands.diff import pairs, view
+from gpubench.kinds import Kind
+from gpubench.result import Result, new_result
+from gpubench.storage import reader
+from gpubench.storage.reader import Source
+
+
+def diff(old: Source, new: Source, *, threshold: Count = "5%") -> Result:
+    """Pair the like measurements of two results, and call each faster, slower or the same.
+
+    Args:
+        old: the earlier result, or its .json file.
+        new: the later one.
+        threshold: the least change that counts, as 5%, 5 or 0.05. It must also exceed the noise.
+    """
+    share = arguments.share("threshold", threshold)
+    results = reader.obtain(old), reader.obtain(new)
+    with reader.reading("a result"):
+        before, after = map(pairs.measurements, results)
+        rows = [
+            new_result("diff", row["params"], label=label, **pairs.judge(row, after[key][1], share))
+            for key, (label, row) in before.items()
+            if key in after
+        ]
+        return new_result(
+            "diff",
+            {"threshold": share},
+            results=rows,
+            regression=any(pair["change"] == "slower" for pair in rows),
+            changes=pairs.changes(*results),
+            only_in_old=[label for key, (label, _) in before.items() if key not in after],
+            only_in_new=[label for key, (label, _) in after.items() if key not in before],
+        )
+
+
+KIND = Kind(
+    "diff",
+    run=diff,
+    view=view.blocks,
+    plots=(view.ratio_bars,),
+)

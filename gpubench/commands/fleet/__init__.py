@@ -1,0 +1,151 @@
+"""fleet: a check-up of every card, to find the slow one."""
+
+import os
+import socket
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+from gpubench import arguments
+from gpubench.analysis.findings import FAULTY, VERDICTS
+from gpubench.arguments import Count
+from gpubench.commands.fleet import outliers, view
+from gpubench.commands.fleet.cards import card_row, failed_row, from_files
+from gpubench.errors import BAD_INPUT, UNAVAILABLE, UnavailableError, UnsupportedError
+from gpubench.kinds import Command, Kind
+from gpubench.output import progress
+from gpubench.result import Result, new_result
+from gpubench.schema import Params, ResultDict
+from gpubench.storage import reader
+from gpubench.storage.reader import Source
+from gpubench.system import children, cold_start, ranks
+
+LONGEST_S, GRACE_S = 24 * 3600, 15
+CHECKUP = ("-m", "gpubench", "checkup", "--json")
+
+
+def fleet(
+    files: Source | Iterable[Source] | None = None,
+    *,
+    device: str = "auto",
+    full: bool = False,
+    timeout: Count | None = None,
+) -> Result:
+    """Check every GPU at once, here or on all ranks of mpirun or srun, and find the slow one.
+
+    Args:
+        files: saved check-ups, or folders of them, to compare in place of running any.
+        device: auto, gpu or cpu.
+        full: run the full check-up on each.
+        timeout: seconds after which a card counts as hung. 120 by default, or 600 with full.
+    """
+    at_length = arguments.flag("full", full)
+    params: dict[str, Any] = {
+        "device": arguments.choice("device", device, ("auto", "gpu", "cpu")),
+        "full": at_length,
+        "timeout": arguments.duration(
+            "timeout", (600 if at_length else 120) if timeout is None else timeout, LONGEST_S
+        ),
+    }
+    rank, size = 0, ranks.launched_size()
+    if files is not None:
+        cards = from_files(files)
+        params = {"files": len(cards)}
+        rank = ranks.Ranks(size).rank if size and size > 1 else 0
+    elif size and size > 1:
+        place = ranks.Ranks(size)
+        rank, cards = place.rank, _from_ranks(place, params)
+    else:
+        cards = _from_this_machine(params)
+    outliers.mark(cards)
+    found = outliers.findings(cards)
+    verdicts = [card["verdict"] for card in cards] + [each["severity"] for each in found]
+    verdict = max(verdicts, key=VERDICTS.index)
+    return new_result("fleet", params, results=cards, findings=found, verdict=verdict, rank=rank)
+
+
+def _check(
+    gpu: int | None, params: Params, node: str, rank: int, cancelled: threading.Event | None = None
+) -> Result:
+    """The process sees one card, so that another's fault cannot stop it."""
+    words, variables, device = [*CHECKUP, *["--full"] * params["full"]], {}, "cpu"
+    if gpu is None:
+        words += ["--device", "cpu"]
+    else:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        variables = {"CUDA_VISIBLE_DEVICES": visible.split(",")[gpu] if visible else str(gpu)}
+        words, device = [*words, "--device", "gpu", "--no-cpu"], f"gpu:{gpu}"
+    try:
+        output = children.run(words, params["timeout"], variables, cancelled)
+        card = card_row(reader.parse("its output", output.encode()), node, rank)
+    except (UnsupportedError, ValueError, OSError) as error:
+        return failed_row(str(error), node, rank, device)
+    card["device"] = device
+    return card
+
+
+def _count_gpus(params: Params) -> int:
+    """In another process, as starting a wedged driver can hang."""
+    if params["device"] == "cpu":
+        return 0
+    try:
+        return int(cold_start.call("gpu_count", timeout_s=params["timeout"]))
+    except UnsupportedError as error:
+        raise UnavailableError(
+            f"no GPU can be used: {error}. To check CPUs, set device to cpu"
+        ) from None
+
+
+def _from_this_machine(params: Params) -> list[Result]:
+    gpus: list[int | None] = [*range(_count_gpus(params))] or [None]
+    with progress.show(f"fleet of {len(gpus)}"), children.pool(len(gpus)) as (pool, cancelled):
+        return list(
+            pool.map(lambda gpu: _check(gpu, params, socket.gethostname(), 0, cancelled), gpus)
+        )
+
+
+def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
+    deadline = time.monotonic() + 2 * params["timeout"] + GRACE_S
+    node, identity = place.nodes[place.rank], None
+    try:
+        count = _count_gpus(params)
+        # A launcher that binds each rank to its own GPU leaves just that one visible.
+        gpu = None if count == 0 else 0 if count == 1 else place.local_rank
+        if gpu and gpu >= count:
+            raise UnavailableError(f"its node has more ranks than its {count} GPUs")
+        if gpu is not None:
+            identity = cold_start.call("describe_gpu", gpu, timeout_s=params["timeout"])["uuid"]
+        own = _check(gpu, params, node, place.rank)
+    except (UnavailableError, UnsupportedError) as error:
+        own = failed_row(str(error), node, place.rank, None)
+    answers = place.gather((identity, dict(own)), deadline)
+    users = Counter(identity for identity, _ in answers.values() if identity)
+
+    def row(rank: int) -> Result:
+        identity, card = answers.get(rank, (None, None))
+        if card and users[identity] < 2:
+            return Result(card)
+        shared = "it shared its GPU with another rank; start one rank for each GPU"
+        return failed_row(
+            shared if card else "its rank never answered", place.nodes[rank], rank, None
+        )
+
+    return [row(rank) for rank in (range(len(place.nodes)) if place.rank == 0 else [place.rank])]
+
+
+def _status(result: ResultDict) -> int | None:
+    """Unless a card is faulty, one without a result sets the exit status."""
+    if result["verdict"] != FAULTY and any(card["status"] != "ok" for card in result["results"]):
+        return BAD_INPUT if "files" in result["params"] else UNAVAILABLE
+    return None
+
+
+KIND = Kind(
+    "fleet",
+    run=fleet,
+    view=view.blocks,
+    plots=(view.shares_of_median,),
+    command=Command(lists=("files",), status=_status),
+)

@@ -1,0 +1,118 @@
+"""A fleet's rows, each the summary of one check-up, and how to get them from many files."""
+
+import json
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from gpubench.analysis.findings import UNKNOWN
+from gpubench.commands.fleet import outliers
+from gpubench.output import progress
+from gpubench.result import Result, new_result
+from gpubench.schema import ResultDict
+from gpubench.storage import reader
+from gpubench.storage.reader import Source
+from gpubench.system import children
+
+MAX_FILES = 100_000
+BATCH, MOST_READERS, BATCH_TIMEOUT_S = 1000, 4, 3600
+"""Parsing holds the GIL, so more than one batch of files is shared out among new processes."""
+READ_BATCH = "from gpubench.commands.fleet.cards import print_rows; print_rows()"
+
+
+def failed_row(reason: str, node: str, rank: int | None, device: str | None) -> Result:
+    empty = dict.fromkeys(("device_name", "dtype", "clock_mhz", *outliers.FIGURES))
+    facts = {
+        "device": device,
+        **empty,
+        "verdict": UNKNOWN,
+        "status": "unsupported",
+        "reason": reason,
+    }
+    return new_result("fleet", {}, node=node, rank=rank, **facts)
+
+
+def card_row(checkup: ResultDict, node: str, rank: int | None) -> Result:
+    if checkup["benchmark"] != "checkup":
+        raise ValueError(
+            f"{node} holds a {checkup['benchmark']}; save one with `gpubench checkup -o FILE.json`"
+        )
+    with reader.reading(node):
+        return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
+
+
+def _sources(files: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
+    """Each, and whether it was only found in a folder."""
+    for each in [files] if isinstance(files, str | os.PathLike | dict) else files:
+        folder = None if isinstance(each, dict) else Path(each).expanduser()  # type: ignore[arg-type]
+        if folder and folder.is_dir():
+            yield from ((path, True) for path in sorted(folder.glob("*.json")))
+        else:
+            yield os.fspath(each) if isinstance(each, os.PathLike) else each, False
+
+
+def _read(source: Source, in_folder: bool, number: int = 0) -> list[Result]:
+    """Its row, or none for another kind of result that a folder holds."""
+    node = f"result {number}" if isinstance(source, dict) else str(source)
+    try:
+        saved = reader.obtain(source)
+        skipped = in_folder and saved["benchmark"] != "checkup"
+        return [] if skipped else [card_row(saved, node, None)]
+    except (ValueError, OSError) as error:
+        cause = f"{node}: {error.strerror}" if isinstance(error, OSError) else str(error)
+        return [failed_row(cause, node, None, None)]
+
+
+def print_rows() -> None:
+    """In a reading process. Each argument is a path, after a 1 if it was found in a folder."""
+    print(json.dumps([row for word in sys.argv[1:] for row in _read(word[1:], word[0] == "1")]))
+
+
+def _read_in_processes(sources: Sequence[tuple[Source, bool]], count: int) -> Iterator[Result]:
+    words = [f"{in_folder:d}{path}" for path, in_folder in sources]
+    commands = (["-c", READ_BATCH, *words[at : at + BATCH]] for at in range(0, len(words), BATCH))
+    with children.pool(count) as (pool, cancelled):
+        for rows in pool.map(lambda c: children.run_json(c, BATCH_TIMEOUT_S, cancelled), commands):
+            yield from map(Result, rows)
+
+
+def _rows(files: Source | Iterable[Source]) -> Iterator[Result]:
+    waiting: list[tuple[Source, bool]] = []
+    for number, (source, in_folder) in enumerate(_sources(files), 1):
+        if number > MAX_FILES:
+            raise ValueError(f"fleet compares {MAX_FILES:,} check-ups at most")
+        if isinstance(source, dict) or _is_ours_alone(source):
+            yield from _read_paths(waiting)
+            waiting = []
+            yield from _read(source, in_folder, number)
+        else:
+            waiting.append((source, in_folder))
+    yield from _read_paths(waiting)
+
+
+def _is_ours_alone(path: object) -> bool:
+    """Such as /dev/stdin or a shell's <(...), which another process cannot open."""
+    return str(path).startswith(("/dev/", "/proc/"))
+
+
+def _read_paths(paths: Sequence[tuple[Source, bool]]) -> Iterator[Result]:
+    count = min(MOST_READERS, len(os.sched_getaffinity(0)))
+    if len(paths) > BATCH and count > 1:
+        yield from _read_in_processes(paths, count)
+    else:
+        for path, in_folder in paths:
+            yield from _read(path, in_folder)
+
+
+def from_files(files: Source | Iterable[Source]) -> list[Result]:
+    """One bad file is a row; if all are bad, it is an error."""
+    cards: list[Result] = []
+    with progress.show("fleet") as update:
+        for card in _rows(files):
+            cards.append(card)
+            if update:
+                update(f"{len(cards)} read", 0, 0)
+    if all(card["status"] != "ok" for card in cards):
+        raise ValueError(cards[0]["reason"] if cards else "there are no check-ups to compare")
+    return cards

@@ -1,0 +1,118 @@
+"""Sums up each card's check-up, and finds the cards that differ from others of their model."""
+
+import statistics
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from gpubench.analysis.findings import FIXABLE, NORMAL, UNKNOWN, finding
+from gpubench.schema import Finding, ResultDict, Row, Values
+
+
+class Figure(NamedTuple):
+    name: str
+    least_share: float
+    """Healthy cards of one model differ by up to this much, however alike the others are."""
+
+
+FIGURES = {
+    "tflops": Figure("Product", 0.06),
+    "sustained_tflops": Figure("Sustained", 0.07),
+    "gbps": Figure("Memory", 0.04),
+    "transfer_gbps": Figure("Copies", 0.25),
+}
+
+
+CPU_LEAST_SHARE = 0.2
+
+
+DEVIATIONS, MAD_TO_DEVIATION = 3.5, 1.4826
+"""Iglewicz and Hoaglin's modified z-score, which outliers themselves cannot inflate."""
+
+
+MOST_NAMED = 5
+
+
+def summary(checkup: ResultDict) -> dict[str, Any]:
+    def figure(benchmark: str, key: str, **params: object) -> Any:
+        rows = (row for row in checkup["results"] if row["benchmark"] == benchmark)
+        return next((row.get(key) for row in rows if params.items() <= row["params"].items()), None)
+
+    on_cpu = checkup["device"] == "cpu"
+    dtype = "fp32" if on_cpu else (figure("sustain", "params") or {}).get("dtype")
+    figures = {
+        "tflops": figure("matmul", "tflops", dtype=dtype)
+        if on_cpu
+        else figure("peak", "tflops", unit="gemm", dtype=dtype),
+        "sustained_tflops": figure("sustain", "settled_tflops"),
+        "gbps": figure("bandwidth", "gbps", op="read"),
+        "transfer_gbps": figure(
+            "transfer", "gbps", op="bandwidth", memory="pinned", direction="to_device"
+        ),
+    }
+    return {
+        **{key: checkup[key] for key in ("device", "device_name", "verdict")},
+        **{key: value and float(value) for key, value in figures.items()},
+        "dtype": dtype,
+        "clock_mhz": figure("sustain", "settled_clock_mhz"),
+        "findings": [found for found in checkup["findings"] if found["severity"] != NORMAL],
+    }
+
+
+def mark(cards: Sequence[dict[str, Any]]) -> None:
+    """Gives each card `of_median` and `outliers`, by figure."""
+    models: dict[object, list[dict[str, Any]]] = {}
+    for card in cards:
+        card |= {"of_median": {}, "outliers": []}
+        models.setdefault((card["device_name"], card.get("dtype")), []).append(card)
+    for group in models.values():
+        for key in FIGURES:
+            _mark_figure([card for card in group if card.get(key)], key)
+
+
+def _mark_figure(cards: list[dict[str, Any]], key: str) -> None:
+    if len(cards) < 2:
+        return
+    values = [card[key] for card in cards]
+    # Two cards have no majority, so the faster is taken to be the healthy one.
+    middle = statistics.median(values) if len(values) > 2 else max(values)
+    spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
+    least = max(FIGURES[key].least_share, CPU_LEAST_SHARE * (cards[0]["device"] == "cpu")) * middle
+    allowed = max(least, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least
+    for card in cards:
+        card["of_median"][key] = card[key] / middle
+        if abs(card[key] - middle) > allowed:
+            card["outliers"].append(key)
+
+
+def name(card: Row) -> str:
+    rank = "" if card["rank"] is None else f" (rank {card['rank']})"
+    return " ".join(filter(None, (card["node"], card["device"]))) + rank
+
+
+def _named(cards: Sequence[Row]) -> str:
+    more = len(cards) - MOST_NAMED
+    return ", ".join(map(name, cards[:MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
+
+
+def findings(cards: Sequence[Row]) -> list[Finding]:
+    found = []
+    if slow := [
+        card for card in cards if any(card["of_median"][key] < 1 for key in card["outliers"])
+    ]:
+        slow.sort(key=lambda card: min(card["of_median"].values()))
+        worst = min(slow[0]["of_median"][key] for key in slow[0]["outliers"])
+        message = f"Slower than others of the same model, down to {worst:.0%}: {_named(slow)}."
+        found.append(finding("slow_card", message, "Run `gpubench checkup --full` there.", FIXABLE))
+    if failed := [card for card in cards if card["status"] != "ok"]:
+        message = f"No result from {_named(failed)}."
+        found.append(finding("card_failed", message, "Each one's reason is in its row.", UNKNOWN))
+    by_code: dict[str, list[tuple[Values, Finding]]] = {}
+    for card in cards:
+        for each in card["findings"]:
+            by_code.setdefault(f"{each['code']} {each['severity']}", []).append((card, each))
+    for seen in by_code.values():
+        first = seen[0][1]
+        found.append(
+            first | {"message": f"{_named([card for card, _ in seen])}: {first['message']}"}
+        )
+    return found

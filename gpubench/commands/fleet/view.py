@@ -1,0 +1,76 @@
+"""How a result of `fleet` is shown."""
+
+from gpubench import units
+from gpubench.analysis.findings import NORMAL
+from gpubench.commands.fleet import outliers
+from gpubench.output import charts, parts
+from gpubench.output.page import Block, Heading, Sentence, Table
+from gpubench.schema import ResultDict, Row
+
+MOST_CARDS, MOST_REASONS = 64, 8
+
+
+def _cells(card: Row) -> list[str]:
+    def cell(key: str) -> str:
+        return "*" * (key in card["outliers"]) + units.number(card[key])
+
+    state = card["verdict"] if card["status"] == "ok" else "failed"
+    model = (card["device_name"] or "").removeprefix("NVIDIA ").removeprefix("GeForce ")
+    return [outliers.name(card), model, state, *map(cell, outliers.FIGURES)]
+
+
+def blocks(result: ResultDict) -> list[Block]:
+    cards = shown = result["results"]
+    if len(cards) > MOST_CARDS:
+        odd = [card for card in cards if card["outliers"] or card["verdict"] != NORMAL]
+        shown = sorted(odd, key=lambda card: min(card["of_median"].values(), default=0))[
+            :MOST_CARDS
+        ]
+    header = ["Card", "Model", "Verdict", *(figure.name for figure in outliers.FIGURES.values())]
+    blocks: list[Block] = [
+        Heading(f"Fleet of {len(cards):,}, in TFLOPS and GB/s; * marks an outlier")
+    ]
+    blocks += [Table(header, list(map(_cells, shown)), labels=3).trimmed()] if shown else []
+    if shown is not cards:
+        blocks.append(
+            Sentence(f"Only {len(shown)} that stand out are shown. Save it as CSV for all.")
+        )
+    failed = [card for card in cards if card["status"] != "ok"][:MOST_REASONS]
+    blocks += [
+        Sentence(f"{outliers.name(card)}: {card['reason'].removeprefix(card['node'] + ': ')}.")
+        for card in failed
+    ]
+    return [*blocks, parts.verdict(result)]
+
+
+def shares_of_median(result: ResultDict) -> charts.Panels:
+    cards = [card for card in result["results"] if card["status"] == "ok"]
+    figures = [key for key in outliers.FIGURES if any(key in card["of_median"] for card in cards)]
+
+    def paint(*all_axes: charts.Axes) -> None:
+        for axes, key in zip(all_axes, figures, strict=True):
+            shown = [(i, card) for i, card in enumerate(cards) if key in card["of_median"]]
+            colours = [
+                charts.ORANGE if key in card["outliers"] else charts.BLUE for _, card in shown
+            ]
+            shares = [100 * card["of_median"][key] for _, card in shown]
+            axes.scatter(
+                [i for i, _ in shown], shares, s=12, c=colours, rasterized=len(shown) > 500
+            )
+            odd = [(i, card) for i, card in shown if key in card["outliers"]]
+            for place, card in odd[: outliers.MOST_NAMED]:
+                side = "right" if place > len(cards) / 2 else "left"
+                axes.annotate(
+                    charts.text(f"  {outliers.name(card)}  "),
+                    (place, 100 * card["of_median"][key]),
+                    ha=side,
+                    fontsize=8,
+                )
+            axes.set_ylabel(outliers.FIGURES[key].name)
+        all_axes[-1].set_xlabel("card; orange is an outlier")
+        all_axes[-1].locator_params("x", integer=True)
+
+    if figures:
+        yield charts.Panel(
+            "Percent of the model's median", paint, 0.8 + 0.9 * len(figures), len(figures)
+        )

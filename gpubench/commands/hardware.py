@@ -1,0 +1,34 @@
+"""hardware: everything about this machine that bears on a measurement."""
+
+import os
+from pathlib import Path
+
+from gpubench import _core
+from gpubench.analysis import setup_findings
+from gpubench.errors import Error
+from gpubench.kinds import Kind
+from gpubench.output import machine
+from gpubench.result import Result, new_result
+from gpubench.system import inventory
+from gpubench.system.files import ROOT
+
+
+def hardware(sysroot: str | os.PathLike[str] | None = None) -> Result:
+    """Describe the CPU, the GPUs and the libraries, without measuring anything.
+
+    Args:
+        sysroot: a folder to read the CPU, its limits and the OS from, in place of /. A copy of
+            proc/cpuinfo is enough. The GPUs and libraries are still this machine's.
+    """
+    root = ROOT if sysroot is None else Path(sysroot).expanduser()
+    found = inventory.describe(root, with_gpus=False)
+    try:
+        found |= inventory.describe_gpus()
+    except Error as error:
+        found["gpus"] = []
+        found["cuda"] = _core.describe_cuda() | {"driver": None, "reason": str(error)}
+    findings = setup_findings.for_blas(found) if root == ROOT else []
+    return new_result("hardware", {"sysroot": root != ROOT}, **found, findings=findings)
+
+
+KIND = Kind("hardware", run=hardware, view=machine.system)

@@ -1,0 +1,165 @@
+"""Reads `kernel`'s arguments, and runs each variant that they make."""
+
+import inspect
+import itertools
+import math
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from gpubench import arguments, devices
+from gpubench.arguments import MAX_DIMENSION, Count, shown
+from gpubench.commands.kernel import packing, program, work
+from gpubench.commands.kernel.expectation import Expect
+from gpubench.commands.kernel.variants import KernelBench, KernelResult
+from gpubench.devices import DeviceName
+from gpubench.errors import UnavailableError, VerificationError
+from gpubench.output import progress
+from gpubench.result import Result
+from gpubench.runner import Runner
+
+Dimensions = Count | tuple[Count, ...]
+MAX_VARIANTS = 1000
+ANY_CAPABILITY = "8.0"
+"""Without a GPU, the source is still compiled, so that its errors show."""
+
+
+def kernel(
+    source: str | os.PathLike[str],
+    name: str | None = None,
+    args: Sequence[Any] = (),
+    grid: Dimensions | Callable[..., Dimensions] | None = None,
+    block: Dimensions | list[Dimensions] = 256,
+    *,
+    shared_bytes: Count | Callable[..., Count] = 0,
+    flops: Count | None = None,
+    bytes: Count | None = None,
+    dtype: object = "fp32",
+    expect: Expect | None = None,
+    cache: str = "warm",
+    defines: Mapping[str, object] | None = None,
+    noise: Count = "0.2%",
+    seconds: Count = 1,
+    device: DeviceName = "gpu",
+) -> KernelResult:
+    """Compile a CUDA kernel, time it, and say how near the card's limits it comes.
+
+    Args:
+        source: CUDA C++, or a .cu file, of up to 1 MB.
+        name: the kernel's, with its arguments if it is a template. Not needed if there is one.
+        args: NumPy arrays, which are copied, NumPy scalars, and device arrays, which are not.
+        grid: the blocks, as n or a tuple; or a function of the block, or of the block and the
+            defines. By default, one thread for each element of the largest array.
+        block: the threads, as n or a tuple. A list sweeps them.
+        shared_bytes: dynamic shared memory for each block, or a function as for grid.
+        flops: the operations of one launch.
+        bytes: what one launch reads and writes.
+        dtype: that of the operations, for their ceiling.
+        expect: values by the index of their argument, such as {2: a + b}; or a function of all the
+            outputs that returns whether they are right.
+        cache: warm, or cold to evict L2 before each launch.
+        defines: macros by name. A list of values sweeps them.
+        noise: sampling stops once the mean's standard error is this share of it.
+        seconds: or after this long.
+        device: gpu or gpu:N.
+    """
+    code = program.read_source(source)
+    params = work.read_params(flops, bytes, dtype, noise, seconds)
+    params["cache"] = arguments.choice("cache", cache, ("warm", "cold"))
+    if not isinstance(name, str | None):
+        raise TypeError(f"name must be the kernel's, not a {type(name).__name__}; write args=[...]")
+    name = name and name.strip()
+    if not isinstance(args, list | tuple) or not (
+        expect is None or callable(expect) or isinstance(expect, Mapping | list | tuple)
+    ):
+        raise TypeError("args must be a list, and expect a function or a dict such as {2: a + b}")
+    blocks = [
+        _dimensions("block", each)
+        for each in (block if isinstance(block, list | range) else [block])
+    ]
+    variants = _variants(defines or {}, len(blocks))
+    try:
+        runner = Runner(devices.resolve_gpu(device, "kernel"))
+    except UnavailableError:
+        packing.pack(program.build(code, name, ANY_CAPABILITY, _as_text(variants[0])), args)
+        raise
+    assert runner.gpu
+    swept = isinstance(block, list | range) or any(
+        isinstance(v, list | range) for v in (defines or {}).values()
+    )
+    rows: list[Result] = []
+    best: KernelResult | None = None
+    errors: list[Exception] = []
+    bench = KernelBench(runner, code, name, args, expect)
+    with progress.show("kernel"):
+        for macros, threads in itertools.product(variants, blocks):
+            own = params | {"name": name, "defines": _as_text(macros), "block": threads}
+            own |= _launch(grid, shared_bytes, args, threads, macros)
+            try:
+                row = bench.measure(own)
+            except (ValueError, VerificationError) as error:
+                errors.append(error)  # in a sweep, one bad variant is only a row
+                rows.append(runner.unsupported_row("kernel", own, " ".join(str(error).split())))
+                continue
+            rows.append(Result(row))
+            best = row if not best or row["median_s"] < best["median_s"] else best
+    if not best:
+        raise errors[0]
+    result = KernelResult(best, system=runner.system)
+    if swept:
+        result |= {
+            "results": rows,
+            "best": {key: best["params"][key] for key in ("block", "defines")},
+        }
+    result.outputs = best.outputs
+    return result
+
+
+def _dimensions(name: str, value: Any) -> list[int]:
+    parts = re.split(r"[xX,\s]+", value.strip()) if isinstance(value, str) else value
+    sizes = parts if isinstance(parts, tuple | list) else [parts]
+    if not 1 <= len(sizes) <= 3:
+        raise ValueError(f"{name} has one to three dimensions, not {shown(value)}")
+    return [arguments.count(name, size, MAX_DIMENSION) for size in sizes]
+
+
+def _variants(defines: Mapping[str, object], blocks: int) -> list[dict[str, object]]:
+    for macro in defines:
+        if not isinstance(macro, str) or not re.fullmatch(r"[A-Za-z_]\w*", macro):
+            raise ValueError(f"{shown(macro)} in defines is not the name of a macro")
+    options = [value if isinstance(value, list | range) else [value] for value in defines.values()]
+    if not 1 <= blocks * math.prod(map(len, options)) <= MAX_VARIANTS:
+        raise ValueError(f"block and defines must make from 1 to {MAX_VARIANTS:,} variants")
+    return [dict(zip(defines, values, strict=True)) for values in itertools.product(*options)]
+
+
+def _as_text(macros: Mapping[str, object]) -> dict[str, str]:
+    return {
+        name: str(int(value) if isinstance(value, bool) else value)
+        for name, value in macros.items()
+    }
+
+
+def _launch(
+    grid: Any,
+    shared_bytes: Any,
+    args: Sequence[Any],
+    block: list[int],
+    macros: Mapping[str, object],
+) -> dict[str, Any]:
+    def resolved(value: Any) -> Any:
+        given = (block[0] if len(block) == 1 else tuple(block), dict(macros))
+        return (
+            value(*given[: len(inspect.signature(value).parameters)]) if callable(value) else value
+        )
+
+    if grid is None:
+        grid = max(
+            1, math.ceil(max(map(packing.element_count, args), default=1) / math.prod(block))
+        )
+    shared = resolved(shared_bytes)
+    return {
+        "grid": _dimensions("grid", resolved(grid)),
+        "shared_bytes": 0 if shared in (0, "0") else arguments.size("shared_bytes", shared),
+    }

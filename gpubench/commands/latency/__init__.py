@@ -1,0 +1,56 @@
+"""latency: the fixed costs of using a GPU."""
+
+from functools import partial
+
+from gpubench import arguments, devices
+from gpubench.arguments import MAX_REPS, Count
+from gpubench.commands.latency import view
+from gpubench.devices import DeviceName
+from gpubench.kinds import Kind
+from gpubench.output import progress
+from gpubench.result import Result, new_measurement
+from gpubench.runner import Runner
+from gpubench.system import cold_start
+
+LAUNCH_OPS = ("launch", "back_to_back", "graph_launch", "graph_node")
+BLOCK_BYTES = 2**26
+
+
+def latency(*, device: DeviceName = "gpu", reps: Count = 20) -> Result:
+    """Measure the fixed costs: launches, graphs, allocation, and starting CUDA.
+
+    Args:
+        device: gpu or gpu:N.
+        reps: how many samples to take for each row. CUDA is started once, in a new process.
+    """
+    samples = arguments.count("reps", reps, MAX_REPS)
+    runner = Runner(devices.resolve_gpu(device, "latency"))
+    with progress.show("latency"):
+        # First, while this process may still have no context that would keep the GPU awake.
+        context = runner.attempt("latency", {"op": "context"}, partial(measure_context, runner))
+        rows = [runner.measure("launches", {"op": op, "reps": samples}, op) for op in LAUNCH_OPS]
+        n = max(1, int(min(BLOCK_BYTES, runner.free_bytes() / 4)) // 4)
+        for op in ("allocation", "release"):
+            params = {"op": op, "size": 4 * n, "reps": samples}
+            rows.append(runner.measure("allocations", params, op, labels=["size"], n=n))
+    for row in rows:
+        row["benchmark"] = "latency"
+    return runner.gather("latency", {"reps": samples}, [*rows, context])
+
+
+def measure_context(runner: Runner) -> Result:
+    """Starting the driver, creating a context and running a first kernel."""
+    report = cold_start.run("launches", {"device": runner.device.gpu, "op": "launch"})
+    time_s = report["phases_s"]["startup"]
+    times = dict.fromkeys(("median_s", "min_s", "mean_s", "total_s"), time_s)
+    params = {"op": "context", "reps": 1, "device": runner.device.name}
+    values = runner.identity | times | {"samples_s": [time_s], "check": report["check"]}
+    return new_measurement("latency", params, **values)
+
+
+KIND = Kind(
+    "latency",
+    run=latency,
+    view=view.blocks,
+    plots=(view.cost_bars,),
+)

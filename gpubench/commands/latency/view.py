@@ -1,0 +1,37 @@
+"""How a result of `latency` is shown."""
+
+from gpubench import units
+from gpubench.output import charts, parts
+from gpubench.output.page import Block, Heading, Table
+from gpubench.schema import Params, ResultDict
+
+COSTS = {
+    "launch": "Launch a kernel and wait for it",
+    "back_to_back": "Each of many launches in a row",
+    "graph_launch": "Launch a graph and wait for it",
+    "graph_node": "Each kernel inside a graph",
+    "allocation": "Allocate {size}",
+    "release": "Release {size}",
+    "context": "Start CUDA in a new process",
+}
+SHORT_COSTS = {"launch": "Launch", "context": "Start-up"}
+
+
+def cost(params: Params) -> str:
+    return COSTS[params["op"]].format(size=units.size(params.get("size")))
+
+
+def blocks(result: ResultDict) -> list[Block]:
+    cells = [
+        [cost(row["params"]), units.seconds(row["median_s"]), units.seconds(row["min_s"])]
+        for row in result["results"]
+    ]
+    return [
+        Heading(f"Fixed costs of {parts.device(result)}"),
+        Table(["Step", "Median", "Least"], cells),
+        *parts.notes(result, cost),
+    ]
+
+
+def cost_bars(result: ResultDict) -> charts.Panels:
+    return charts.times(parts.measured(result, "latency"), cost)

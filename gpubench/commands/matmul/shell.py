@@ -1,0 +1,53 @@
+"""`gpubench matmul --a A.npy --b B.npy --out D.npy`: the user's own matrices, as files."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpubench import arguments
+from gpubench.commands.matmul import arrays
+from gpubench.output.page import plain
+from gpubench.result import Result
+from gpubench.storage import writer
+
+
+def _load(path: str) -> arrays.Array:
+    try:
+        array: arrays.Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+    except ValueError:
+        raise ValueError(f"{path} is not a whole .npy file; write one with numpy.save") from None
+    return array
+
+
+def with_files(
+    matmul: Callable[..., Result],
+    a: str | None = None,
+    b: str | None = None,
+    out: str | None = None,
+    **keywords: Any,
+) -> Result:
+    left, right = (None if path is None else _load(path) for path in (a, b))
+    if out is None:
+        return matmul(a=left, b=right, **keywords)
+    own = arrays.read_operands(left, right)
+    if not own or not out.lower().endswith(".npy"):
+        raise ValueError(
+            "--out saves the product of --a and --b as a .npy file; for the timings, use --json"
+        )
+    if arguments.real("beta", keywords.get("beta", 0)):
+        raise ValueError("--out is only written, so it cannot be C; leave --beta out")
+
+    stack = (own.batch,) if max(np.ndim(left), np.ndim(right)) == 3 else ()  # type: ignore[arg-type]
+    dtype = arguments.dtype(keywords.get("dtype", own.dtype))
+    with writer.beside(out) as (target, partial):
+        product = np.lib.format.open_memmap(
+            partial, "w+", arrays.result_type(dtype), (*stack, *own.shape[:2])
+        )
+        result = matmul(a=left, b=right, out=product, **keywords)
+        product.flush()
+        partial.replace(target)
+    print(f"Saved the product in {plain(out)}", file=sys.stderr)
+    return result

@@ -1,0 +1,43 @@
+"""`gpubench monitor [-- COMMAND]`."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+
+from gpubench import arguments, devices, interrupts
+from gpubench.commands.monitor import watch
+from gpubench.commands.monitor.watch import Monitor
+from gpubench.commands.sustain import LONGEST_S
+from gpubench.result import Result
+from gpubench.runner import Runner
+
+
+def monitor(
+    command: Sequence[str] = (), *, seconds: str | None = None, device: str = "auto"
+) -> Result:
+    """Watch the GPU's clock, power and heat during your own work, and say what held it back.
+
+    Args:
+        command: what to run and watch, after `--`. Without one, it watches until Ctrl-C.
+        seconds: without a command, how long to watch.
+        device: gpu or gpu:N. With auto, a machine without one still runs the command.
+    """
+    if command and seconds is not None:
+        raise ValueError("a command is watched until it ends; leave --seconds out")
+    if command:
+        return _run(command, device)
+    length_s = LONGEST_S if seconds is None else arguments.duration("seconds", seconds, LONGEST_S)
+    runner = Runner(devices.resolve_gpu(device, "monitor"))
+    with interrupts.deferred() as stop, Monitor(runner, starts_work=False) as watched:
+        deadline = time.monotonic() + length_s
+        while not stop.is_set() and time.monotonic() < deadline:
+            time.sleep(0.05)
+    return watched.result
+
+
+def _run(command: Sequence[str], device: str) -> Result:
+    with interrupts.deferred() as stop, watch.monitor(device=device) as watched:
+        status = subprocess.call(command, stdout=sys.stdout)
+    exit_status = 128 - status if status < 0 else status
+    return Result(watched, exit_status=exit_status, interrupted=stop.is_set())

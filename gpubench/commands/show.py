@@ -1,0 +1,30 @@
+"""load, and its command `show`: a saved result, as it was."""
+
+import os
+
+from gpubench.kinds import Command, Kind
+from gpubench.result import Result
+from gpubench.storage import reader
+
+
+def load(path: str | os.PathLike[str]) -> Result:
+    """Read a result that was saved as JSON.
+
+    Args:
+        path: the .json file.
+    """
+    saved = reader.read(path)
+    rows = saved.get("results")
+    return Result(saved, results=list(map(Result, rows))) if rows else Result(saved)
+
+
+def show(file: str) -> Result:
+    """Print a saved result, or convert it with -o.
+
+    Args:
+        file: the .json file.
+    """
+    return load(file)
+
+
+KIND = Kind("show", run=load, command=Command(function=show, status=lambda result: 0))

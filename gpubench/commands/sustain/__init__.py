@@ -1,0 +1,149 @@
+"""sustain: continuous, checked products, as a measure of the settled rate and as a burn-in."""
+
+import re
+from collections.abc import Callable
+
+from gpubench import arguments, devices, interrupts, units
+from gpubench.analysis import diagnosis, evidence, findings, readings, review
+from gpubench.analysis.ceilings import GEMM, TENSOR_CORE
+from gpubench.arguments import Count
+from gpubench.commands.matmul.measure import size_params
+from gpubench.commands.peak import candidate_shapes, is_present
+from gpubench.commands.sustain import view
+from gpubench.devices import DeviceName
+from gpubench.errors import VerificationError
+from gpubench.kinds import Kind
+from gpubench.output import charts, parts, progress
+from gpubench.result import Result
+from gpubench.runner import Runner
+from gpubench.system import libraries
+from gpubench.system.telemetry import Telemetry
+
+LONGEST_S = 30 * 24 * 3600
+SPARE_BYTES, SPARE_SHARE = 2**28, 0.02
+"""Left free beside the product: for cuBLAS's kernels and workspace, and the check."""
+CAUSES = ("power_brake", "thermal", "on_battery", "shared_gpu", "low_clock", "power_cap")
+
+
+def sustain(
+    seconds: Count = 30,
+    *,
+    dtype: object = None,
+    memory: Count | None = None,
+    device: DeviceName = "gpu",
+) -> Result:
+    """Run checked products without a pause: the settled rate, and a burn-in. Ctrl-C ends it early.
+
+    Args:
+        seconds: how long, such as 30, 10min or 2h.
+        dtype: one of matmul's. By default bf16, or fp16 or fp32 on a card without it.
+        memory: how much of the GPU's free memory to fill with results, such as 90% or 10GB.
+        device: gpu or gpu:N.
+    """
+    length_s = arguments.duration("seconds", seconds, LONGEST_S)
+    chosen = None if dtype is None else arguments.dtype(dtype)
+    amount = None if memory is None else _read_memory(memory)
+    runner = Runner(devices.resolve_gpu(device, "sustain"))
+    with progress.show("sustain"):
+        result = measure_sustained(runner, length_s, chosen or main_dtype(runner), amount)
+    runner.recount_errors()
+    result["system"] = runner.system
+    result.update(review.conclusions(result))
+    return result
+
+
+def _read_memory(value: object) -> float:
+    """A share up to 1, or else bytes. A bare number up to 100 is a percentage."""
+    text = str(value).strip()
+    if re.search(r"(?i)[bkmgt]$", text):
+        return max(arguments.size("memory", text), 2)
+    number = arguments.real("memory", text.removesuffix("%") if isinstance(value, str) else value)
+    if number > 100 and not text.endswith("%"):
+        return arguments.size("memory", value)
+    share = number / 100 if text.endswith("%") or number > 1 else number
+    if not 0 < share <= 1:
+        raise ValueError(
+            f"memory must be a share such as 90%, or a size, not {arguments.shown(value)}"
+        )
+    return share
+
+
+def main_dtype(runner: Runner) -> str:
+    """What people mostly run on this card's fastest unit."""
+    assert runner.gpu
+    if float(runner.gpu["compute_capability"]) >= 8:
+        return "bf16"
+    return "fp16" if is_present(runner, TENSOR_CORE, "fp16") else "fp32"
+
+
+def measure_sustained(runner: Runner, seconds: float, dtype: str, memory: float | None) -> Result:
+    m, n, k = shape = candidate_shapes(runner, dtype)[0]
+    free_bytes = runner.free_bytes()
+    operands = (m * k + k * n + m * n) * evidence.ELEMENT_BYTES.get(dtype, 2) + 4 * m * n
+    room = max(0, free_bytes * (1 - SPARE_SHARE) - SPARE_BYTES - operands)
+    ring_bytes = int(min(memory * free_bytes, room) if memory and memory <= 1 else memory or 0)
+    params = size_params(shape) | {"dtype": dtype, "seconds": seconds, "memory": memory}
+    telemetry = runner.telemetry()
+    assert telemetry
+    with interrupts.deferred() as stop:
+        try:
+            result = runner.measure(
+                "sustain",
+                params,
+                f"{dtype} load",
+                telemetry=telemetry,
+                watch=_Watcher(telemetry, dtype, stop.is_set),
+                labels=("size", "memory"),
+                ring_bytes=ring_bytes,
+                library=libraries.cublas_path(),
+            )
+        except VerificationError as error:
+            result = runner.wrong_answer("sustain", params, error)
+    series = telemetry.series[:-1] or telemetry.series  # the last is from after the load
+    result["telemetry"] = readings.summary(series, series[len(series) * 2 // 3 :])
+    result |= {"readings": series, "interrupted": stop.is_set()}
+    return _conclude(runner, result) if result["tflops"] else result
+
+
+class _Watcher:
+    """Starts the readings when the load does, shows them, and passes on Ctrl-C."""
+
+    def __init__(self, telemetry: Telemetry, dtype: str, should_stop: Callable[[], bool]) -> None:
+        self.telemetry, self.unit, self.should_stop = telemetry, units.rate_unit(dtype), should_stop
+        self.loading = False
+
+    def __call__(self, stage: str, tflops: float, clock_mhz: float) -> bool:
+        if stage == "loading" and not self.loading:
+            self.loading = True
+            self.telemetry.restart()
+        if tflops:
+            now = self.telemetry.latest | {"clock_mhz": clock_mhz}
+            progress.detail(f"{units.number(tflops)} {self.unit}, {parts.readings(now)}")
+        return self.should_stop()
+
+
+def _conclude(runner: Runner, result: Result) -> Result:
+    rates = [result["flops"] / time_s / 1e12 for time_s in result["samples_s"]]
+    clocks = result.get("clock_samples_mhz") or [None] * len(rates)
+    result |= readings.settling(result["times_s"], rates, clocks, result["burst_tflops"])
+    runner.add_ceiling(result, GEMM)
+    found = diagnosis.diagnose(evidence.of_measurement(result, runner.system))
+    result["findings"] = findings.gravest_first(result["findings"] + found)
+    codes = {each["code"] for each in found}
+    result["fell_because"] = result["fell_at_s"] and next((c for c in CAUSES if c in codes), None)
+    watts = result["power_w"] = (result["telemetry"] or {}).get("power_w")
+    # The watts also pay for the comparisons between products, so their time counts here.
+    duty = min(1, result["busy_s"] / result["elapsed_s"])
+    result["gflops_per_watt"] = watts and 1e3 * result["settled_tflops"] * duty / watts
+    return result
+
+
+KIND = Kind(
+    "sustain",
+    run=sustain,
+    view=view.blocks,
+    plots=(
+        view.timeline,
+        charts.gap,
+    ),
+)

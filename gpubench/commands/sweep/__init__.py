@@ -1,0 +1,112 @@
+"""sweep: matmul over many shapes, dtypes and devices."""
+
+import itertools
+import math
+from collections.abc import Iterable
+from functools import partial
+
+from gpubench import arguments, devices, ranges
+from gpubench.arguments import MAX_DIMENSION, MAX_REPS, Count, Shape
+from gpubench.commands.matmul.measure import (
+    Size,
+    matmul_params,
+    measure_if_supported,
+    read_options,
+    size_params,
+)
+from gpubench.commands.sweep import view
+from gpubench.devices import CPU, DeviceName
+from gpubench.kinds import Command, Kind
+from gpubench.output import progress
+from gpubench.result import Result
+from gpubench.runner import Runner
+
+Sizes = Count | Iterable[Size]
+
+DEFAULT_SIZES = "128:8192"
+DEFAULT_CPU_SIZES = "128:2048"
+
+
+def sweep(
+    sizes: Sizes | None = None,
+    dtype: object = "fp32",
+    *,
+    m: Sizes | None = None,
+    n: Sizes | None = None,
+    k: Sizes | None = None,
+    device: DeviceName = "auto",
+    reps: Count = 5,
+    layout: str | None = None,
+    data: str = "uniform",
+    threads: Count | None = None,
+    tune: bool = True,
+) -> Result:
+    """Time matrix products over lists or ranges of sizes and dtypes. Ctrl-C keeps the rows so far.
+
+    Args:
+        sizes: sizes or MxNxK shapes. 256:4096 doubles, and 1000:4000:500 steps by 500; both include
+            their end. By default 128:8192, or 128:2048 with the CPU.
+        dtype: one or several of matmul's dtypes.
+        m: values that replace the sizes' m. Every combination of m, n and k is run.
+        n: the same for n.
+        k: the same for k.
+        device: auto, cpu, gpu, gpu:N, or both.
+        reps: how many samples to take for each row.
+        layout: NN, NT, TN or TT. The fastest by default.
+        data: uniform, normal or zeros.
+        threads: CPU threads, up to the number of usable CPUs.
+        tune: time the library's candidates, which takes up to a second for each row.
+    """
+    dtypes = arguments.several("dtype", dtype, arguments.dtype) or ["fp32"]
+    samples = arguments.count("reps", reps, MAX_REPS)
+    options = read_options(layout=layout, data=data, threads=threads, tune=tune)
+    axes = [
+        ranges.counts(name, given, MAX_DIMENSION)
+        for name, given in zip("mnk", (m, n, k), strict=True)
+    ]
+    bases = ranges.shapes("sizes", sizes)
+    if not bases and any(axes) and not all(axes):
+        raise ValueError("m, n and k replace parts of a size; give all three, or sizes as well")
+
+    both = str(device).strip().lower() == "both"
+    target = devices.resolve("auto" if both else device)
+    targets = [CPU, target] if both and target.gpu is not None else [target]
+    default = DEFAULT_CPU_SIZES if targets[0].gpu is None else DEFAULT_SIZES
+    shapes = _combine(bases or ranges.shapes("sizes", default), axes, len(dtypes) * len(targets))
+
+    runners = [Runner(each) for each in targets]
+    rows, interrupted = [], False
+    try:
+        with progress.show("sweep"):
+            for each, shape, runner in itertools.product(dtypes, shapes, runners):
+                params = matmul_params(shape, samples, each, **options)
+                rows.append(
+                    runner.attempt("matmul", params, partial(measure_if_supported, runner, params))
+                )
+    except KeyboardInterrupt:
+        interrupted = True
+    sizes_run = [size_params(shape)["size"] for shape in shapes]
+    params = {"sizes": sizes_run, "dtype": dtypes, "reps": samples, **options}
+    return runners[-1].gather("sweep", params, rows, interrupted=interrupted)
+
+
+def _combine(bases: list[Shape], axes: list[list[int]], repeats: int) -> list[Shape]:
+    bases = bases[:1] if all(axes) else bases
+    rows = len(bases) * math.prod(len(axis) or 1 for axis in axes) * repeats
+    if rows > ranges.MAX_VALUES:
+        raise ValueError(f"that makes {rows:,} rows; a sweep takes {ranges.MAX_VALUES:,} at most")
+    combined = (
+        (m, n, k)
+        for base in bases
+        for m, n, k in itertools.product(*(a or [b] for a, b in zip(axes, base, strict=True)))
+    )
+    return list(dict.fromkeys(combined))
+
+
+KIND = Kind(
+    "sweep",
+    run=sweep,
+    view=view.blocks,
+    plots=(view.rate_by_size,),
+    command=Command(several=("sizes", "dtype", "m", "n", "k")),
+)

@@ -1,0 +1,65 @@
+"""vector_add: where the time goes in a whole small program, on the CPU and on the GPU."""
+
+from typing import Any
+
+from gpubench import arguments, devices
+from gpubench.arguments import MAX_ELEMENTS, MAX_REPS, Count
+from gpubench.commands.latency import measure_context
+from gpubench.commands.vector_add import view
+from gpubench.commands.vector_add.steps import conclusions, parts
+from gpubench.devices import CPU, DeviceName
+from gpubench.kinds import Kind
+from gpubench.output import progress
+from gpubench.result import Result
+from gpubench.runner import Runner
+
+MAX_WORK = 100_000
+MEMORIES = ("pageable", "pinned", "managed")
+
+
+def vector_add(
+    n: Count = 1_000_000,
+    *,
+    work: Count = 1,
+    memory: str = "pageable",
+    device: DeviceName = "auto",
+    reps: Count = 5,
+    threads: Count | None = None,
+) -> Result:
+    """Add two vectors on the CPU and the GPU, and split each program's time into its steps.
+
+    Args:
+        n: how many floats in each vector.
+        work: instructions for each element: the addition, then work - 1 multiply-adds.
+        memory: the host's: pageable, pinned or managed.
+        device: auto, cpu, gpu or gpu:N.
+        reps: how many samples to take of the kernel. The other steps happen once.
+        threads: CPU threads, up to the number of usable CPUs.
+    """
+    params: dict[str, Any] = {
+        "n": arguments.count("n", n, MAX_ELEMENTS),
+        "work": arguments.count("work", work, MAX_WORK),
+        "memory": arguments.choice("memory", memory, MEMORIES),
+        "reps": arguments.count("reps", reps, MAX_REPS),
+    }
+    cpus = arguments.threads(threads)
+    runner = Runner(devices.resolve(device), cpus)
+    with progress.show("vector_add"):
+        gpu = None
+        if runner.gpu:
+            gpu = runner.measure("vector_add", params, "vector add")
+            start = runner.attempt("latency", {}, lambda: measure_context(runner))
+            gpu["parts_s"] = parts(gpu, start["median_s"])
+            gpu["startup_reason"] = start.get("reason")
+        cpu = Runner(CPU, cpus).measure("vector_add", params | {"memory": "pageable"}, "vector add")
+        cpu["parts_s"] = parts(cpu, cpu["phases_s"]["startup"])
+    rows = [cpu, gpu] if gpu else [cpu]
+    return runner.gather("vector_add", params, rows, **conclusions(cpu, gpu))
+
+
+KIND = Kind(
+    "vector_add",
+    run=vector_add,
+    view=view.blocks,
+    plots=(view.step_bars,),
+)

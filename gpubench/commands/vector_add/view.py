@@ -1,0 +1,51 @@
+"""How a result of `vector_add` is shown."""
+
+from gpubench import units
+from gpubench.commands.vector_add.steps import STEPS, whole_s
+from gpubench.output import charts, parts
+from gpubench.output.page import Block, Fields, Heading, Sentence, Table
+from gpubench.schema import ResultDict
+
+
+def unmeasured_start(result: ResultDict) -> list[Block]:
+    reason = result.get("startup_reason")
+    return [Sentence(f"Start-up is left out: {reason}.")] if reason else []
+
+
+def blocks(result: ResultDict) -> list[Block]:
+    params, sides = result["params"], result["results"]
+    cells = [
+        [name, *(units.seconds(side["parts_s"][step]) for side in sides)]
+        for step, name in STEPS.items()
+    ]
+    cells.append(["in all", *(units.seconds(whole_s(side)) for side in sides)])
+    blocks: list[Block] = [
+        Heading(
+            f"Adding {params['n']:,} floats with work {params['work']}, {params['memory']} memory"
+        ),
+        Fields([(side["device"], side["device_name"]) for side in sides]),
+        Table(["Step", *(side["device"] for side in sides)], cells),
+        Sentence(result["summary"], strong=True),
+    ]
+    if result["speedup_kernel"]:
+        ratios = {
+            "Kernel alone": result["speedup_kernel"],
+            "With its copies": result["speedup_with_transfers"],
+            "Whole program": result["speedup"],
+        }
+        blocks.append(
+            Fields([(k, v and f"the GPU is {units.speed_ratio(v)}") for k, v in ratios.items()])
+        )
+    return blocks + unmeasured_start(sides[-1]) + parts.notes(result, str)
+
+
+def step_bars(result: ResultDict) -> charts.Panels:
+    bars = [
+        charts.Bar(
+            f"{side['device']} {name}", time_s, units.seconds(time_s), None, side["device"] != "cpu"
+        )
+        for side in result["results"]
+        for step, name in STEPS.items()
+        if (time_s := side["parts_s"][step])
+    ]
+    return charts.chart("Where the time goes", "seconds", bars, log=True)

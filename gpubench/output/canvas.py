@@ -1,0 +1,42 @@
+"""Draws panels without pyplot, so that they need no display and leave no state behind."""
+
+import io
+from collections.abc import Sequence
+
+import matplotlib
+from cycler import cycler
+from matplotlib.figure import Figure
+
+from gpubench.output.charts import BLUE, ORANGE, Panel, text
+
+WIDTH_IN = 5.4
+STYLE = {
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.prop_cycle": cycler(
+        color=[BLUE, ORANGE, "#2f855a", "#805ad5", "#c53030", "#319795", "#975a16", "#718096"]
+    ),
+    "legend.frameon": False,
+    "legend.fontsize": 8.5,
+}
+
+
+class Plot(Figure):
+    def _repr_png_(self) -> bytes:
+        """A notebook shows it even if pyplot was never imported."""
+        picture = io.BytesIO()
+        self.savefig(picture, format="png", dpi=110)
+        return picture.getvalue()
+
+
+def draw(panels: Sequence[Panel]) -> Figure:
+    heights = [panel.height_in for panel in panels]
+    with matplotlib.rc_context(STYLE):  # type: ignore[arg-type]
+        figure = Plot(figsize=(WIDTH_IN, sum(heights)), layout="constrained", facecolor="white")
+        parts = figure.subfigures(len(panels), 1, squeeze=False, height_ratios=heights)
+        for part, panel in zip(parts.flat, panels, strict=True):
+            strips = list(part.subplots(panel.strips, 1, sharex=True, squeeze=False).flat)
+            part.suptitle(text(panel.title), fontweight="bold", fontsize=10.5)
+            panel.paint(*strips)
+    return figure
