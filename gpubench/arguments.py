@@ -3,13 +3,18 @@
 import math
 import numbers
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any, SupportsFloat
 
 import numpy as np
 
+from gpubench.dtypes import DTYPES, GEMM, UNIT_DTYPES
+from gpubench.errors import InputTypeError, InputValueError
+
 Count = SupportsFloat | str
+Size = Count | Sequence[Count]
+DeviceName = str | int
 Shape = tuple[int, int, int]
 
 MAX_DIMENSION = 2**31 - 1
@@ -17,20 +22,6 @@ MAX_REPS = 10**6
 MAX_ELEMENTS = 2**40
 MAX_BYTES = 2**44
 MAX_THREADS = 4096
-
-DTYPE_SPELLINGS = {
-    "fp64": ("float64", "f64", "double"),
-    "fp32": ("float32", "f32", "float", "single"),
-    "tf32": ("tensorfloat32", "tfloat32"),
-    "fp16": ("float16", "f16", "half"),
-    "fp16_acc16": ("float16acc16", "f16acc16"),
-    "bf16": ("bfloat16",),
-    "fp8": ("float8", "f8", "e4m3", "fp8e4m3", "float8e4m3", "float8e4m3fn"),
-    "int8": ("i8", "s8"),
-    "int32": ("i32", "s32"),
-}
-DTYPES = tuple(name for name in DTYPE_SPELLINGS if name != "int32")
-"""Those of a product."""
 
 
 def shown(value: object) -> str:
@@ -48,9 +39,9 @@ def _decimal(name: str, value: object) -> Decimal:
         try:
             return Decimal(re.sub("[, ]", "", text) if grouped else text)
         except InvalidOperation:
-            raise ValueError(f"{name} must be a number, not {shown(value)}") from None
+            raise InputValueError(f"{name} must be a number, not {shown(value)}") from None
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {shown(value)}")
+        raise InputTypeError(f"{name} must be a number, not {shown(value)}")
     return Decimal(int(value) if isinstance(value, numbers.Integral) else float(value))
 
 
@@ -58,7 +49,7 @@ def count(name: str, value: object, most: int, least: int = 1) -> int:
     """A whole number, which may be written 10_000, 1e7 or "10,000"."""
     number = _decimal(name, value)
     if not number.is_finite() or not least <= number <= most or number != int(number):
-        raise ValueError(
+        raise InputValueError(
             f"{name} must be a whole number from {least} to {most:,}, not {shown(value)}"
         )
     return int(number)
@@ -76,7 +67,9 @@ def size(name: str, value: object) -> int:
     base = 1000 if (found[3] or "").lower() == "b" else 1024
     scaled: float = real(name, found[1]) * base ** " kmgt".index((found[2] or " ").lower())
     if not 1 <= scaled <= MAX_BYTES:
-        raise ValueError(f"{name} must be from 1 byte to {MAX_BYTES >> 40} TiB, not {shown(value)}")
+        raise InputValueError(
+            f"{name} must be from 1 byte to {MAX_BYTES >> 40} TiB, not {shown(value)}"
+        )
     return round(scaled)
 
 
@@ -87,7 +80,9 @@ def duration(name: str, value: object, most: float) -> float:
     found = re.fullmatch(pattern, value) if isinstance(value, str) else None
     seconds = real(name, found[1]) * units[found[2][0].lower()] if found else real(name, value)
     if not 0 < seconds <= most:
-        raise ValueError(f"{name} must be above 0 and at most {most:,.0f} s, not {shown(value)}")
+        raise InputValueError(
+            f"{name} must be above 0 and at most {most:,.0f} s, not {shown(value)}"
+        )
     return seconds
 
 
@@ -96,7 +91,7 @@ def quantity(name: str, value: object, unit: str, most: float) -> float:
     bare = re.sub(rf"(?i)\s*({unit})\s*$", "", value) if isinstance(value, str) else value
     number = real(name, bare)
     if not 1e-9 <= number <= most:
-        raise ValueError(f"{name} must be above 0 and at most {most:,.0f}, not {shown(value)}")
+        raise InputValueError(f"{name} must be above 0 and at most {most:,.0f}, not {shown(value)}")
     return number
 
 
@@ -105,9 +100,9 @@ def share(name: str, value: object) -> float:
     marked = isinstance(value, str) and value.strip().endswith("%")
     number = real(name, str(value).strip()[:-1] if marked else value)
     if not 0 <= number <= 100:
-        raise ValueError(f"{name} must be a share from 0% to 100%, not {shown(value)}")
+        raise InputValueError(f"{name} must be a share from 0% to 100%, not {shown(value)}")
     if not marked and 0.25 <= number < 1:
-        raise ValueError(
+        raise InputValueError(
             f"{name} of {number:g} could be {number:g}% or {number:.0%}; write the sign"
         )
     return number / 100 if marked or number >= 1 else number
@@ -117,6 +112,10 @@ def is_auto(value: object) -> bool:
     return isinstance(value, str) and value.strip().lower() == "auto"
 
 
+def reps(value: object) -> int:
+    return count("reps", value, MAX_REPS)
+
+
 def threads(value: object) -> int | None:
     return None if value is None else count("threads", value, MAX_THREADS)
 
@@ -124,13 +123,13 @@ def threads(value: object) -> int | None:
 def real(name: str, value: object) -> float:
     number = _decimal(name, value)
     if not number.is_finite() or not math.isfinite(float(number)):
-        raise ValueError(f"{name} must be a finite number, not {shown(value)}")
+        raise InputValueError(f"{name} must be a finite number, not {shown(value)}")
     return float(number)
 
 
 def flag(name: str, value: object) -> bool:
     if not isinstance(value, int | np.bool_) or value not in (0, 1):
-        raise TypeError(f"{name} must be True or False, not {shown(value)}")
+        raise InputTypeError(f"{name} must be True or False, not {shown(value)}")
     return bool(value)
 
 
@@ -139,19 +138,19 @@ def choice(name: str, value: object, choices: Iterable[str]) -> str:
     by_spelling = {option.lower(): option for option in choices}
     spelling = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
     if spelling not in by_spelling:
-        error = ValueError if isinstance(value, str) else TypeError
+        error = InputValueError if isinstance(value, str) else InputTypeError
         raise error(f"{name} must be one of {', '.join(by_spelling.values())}, not {shown(value)}")
     return by_spelling[spelling]
 
 
-def dtype(value: object, allowed: Sequence[str] = DTYPES) -> str:
+def dtype(value: object, allowed: Collection[str] = UNIT_DTYPES[GEMM]) -> str:
     """A dtype's name, from its usual spellings or from NumPy's or PyTorch's type objects."""
     text = str(np.dtype(value).name if isinstance(value, type | np.dtype) else value)
     spelling = re.sub(r"^(np|numpy|torch)\.|[\s_-]", "", text.strip().lower())
     for name in allowed:
-        if spelling in (name.replace("_", ""), *DTYPE_SPELLINGS[name]):
+        if spelling in (name.replace("_", ""), *DTYPES[name].spellings.split()):
             return name
-    error = ValueError if isinstance(value, str | type | np.dtype) else TypeError
+    error = InputValueError if isinstance(value, str | type | np.dtype) else InputTypeError
     raise error(f"dtype must be one of {', '.join(allowed)}, not {shown(value)}")
 
 
@@ -162,12 +161,12 @@ def several(name: str, value: object, read: Callable[[Any], str]) -> list[str]:
     words = re.findall(r"[^\s,]+", value) if isinstance(value, str) else value
     listed = words if isinstance(words, list | tuple | set) else [words]
     if not listed:
-        raise ValueError(f"{name} is empty; give at least one value")
+        raise InputValueError(f"{name} is empty; give at least one value")
     return list(dict.fromkeys(map(read, listed)))
 
 
-def choices(name: str, value: object, options: Sequence[str]) -> list[str]:
-    """Several of the options; all of them for None."""
+def choices(name: str, value: object, options: Collection[str]) -> list[str]:
+    """One or more of the options, or all of them for None."""
     return several(name, value, lambda word: choice(name, word, options)) or list(options)
 
 
@@ -175,7 +174,9 @@ def shape(value: Any) -> Shape:
     """(m, n, k) from n, from a sequence of three, or from text such as "4096x2048x1024"."""
     parts: Sequence[object] = [value]
     if getattr(value, "ndim", 0) > 1 or (isinstance(value, str) and ".npy" in value):
-        raise ValueError("size takes numbers; give your own matrices as a= and b=, or --a and --b")
+        raise InputValueError(
+            "size takes numbers; give your own matrices as a= and b=, or --a and --b"
+        )
     if isinstance(value, str):
         parts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN}*,]\s*|\s+", value.strip(" \t\r\n()[]"))
         if any(re.fullmatch(r"0\d\d", str(part)) for part in parts[1:]) and len(parts) > 2:
@@ -185,7 +186,7 @@ def shape(value: Any) -> Shape:
     elif isinstance(value, tuple | list | np.ndarray):
         parts = np.atleast_1d(value).tolist() if isinstance(value, np.ndarray) else value
     if len(parts) not in (1, 3):
-        raise ValueError(
+        raise InputValueError(
             f"size must be one number or three (m, n, k), such as 10000 or 4096x2048x1024, "
             f"not {shown(value)}"
         )

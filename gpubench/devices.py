@@ -5,9 +5,7 @@ import re
 from dataclasses import dataclass
 
 from gpubench import _core, arguments
-from gpubench.errors import UnavailableError
-
-DeviceName = str | int
+from gpubench.errors import InputValueError, UnavailableError
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ def resolve(device: object) -> Device:
     named = re.fullmatch(r"auto|gpu|cuda|(?:(?:gpu|cuda)[:\s]*)?([0-9]{1,6})", text)
     if not named:
         typed = isinstance(device, str | numbers.Integral) and not isinstance(device, bool)
-        raise (ValueError if typed else TypeError)(
+        raise (InputValueError if typed else TypeError)(
             f"device must be auto, cpu, gpu, or a GPU's number such as gpu:1, "
             f"not {arguments.shown(device)}"
         )
@@ -53,5 +51,5 @@ def resolve_gpu(device: object, needed_by: str) -> Device:
     if target.reason:
         raise UnavailableError(target.reason)
     if target.gpu is None:
-        raise ValueError(f"{needed_by} measures a GPU; device must be gpu or gpu:N")
+        raise InputValueError(f"{needed_by} measures a GPU; device must be gpu or gpu:N")
     return target

@@ -37,5 +37,5 @@ class VerificationError(Error):
     """The answer was wrong, so no rate is given."""
 
 
-DONE, WRONG, BAD_INPUT, UNAVAILABLE, INTERRUPTED = 0, 1, 2, 3, 130
+DONE, WRONG, BAD_INPUT, UNAVAILABLE, BUG, INTERRUPTED = 0, 1, 2, 3, 70, 130
 """The command line's exit statuses."""

@@ -1,41 +1,83 @@
-"""What each command declares about its results, and the lookup of that by name."""
+"""What each command declares about its results, and the lookup of that by name.
+
+The command line, the judge, the views, the files, `diff`, `fleet` and the check-up all work from
+these declarations. docs/development.md walks through one.
+"""
 
 import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Any
+from typing import Any, NamedTuple
 
 import gpubench
-from gpubench.schema import ResultDict
+from gpubench.schema import Params, ResultDict, Row, Spec
+
+PACKAGE = "gpubench.commands."
+NAMES = [m.removeprefix(PACKAGE) for m in gpubench.MODULES.values() if m.startswith(PACKAGE)]
 
 
 @dataclass(frozen=True)
 class Command:
+    """How a command differs from its function, whose signature and docstring give its flags."""
+
     function: Callable[..., Any] | None = None
+    """Gives the flags and is called, in place of the kind's own."""
     call: Callable[..., Any] | None = None
+    """Is called instead, with the same flags."""
     several: Sequence[str] = ()
+    """Keywords that take several words, as one text."""
     lists: Sequence[str] = ()
+    """Keywords that take several words, as a list."""
     arrays: Sequence[str] = ()
+    """Keywords that name a .npy file."""
     status: Callable[[ResultDict], int | None] = lambda result: None
+    """An exit status in place of the usual one."""
+
+
+class Part(NamedTuple):
+    """A kind's part in the check-up."""
+
+    order: int
+    steps: Callable[[Any], Iterable[tuple[Params, Callable[[], Any]]]]
+    """From a runner.Plan: the parameters of each measurement, and the function that makes it."""
+    summary: Callable[[ResultDict], Iterable[Any]]
+    """From the check-up's result: tables, and pairs of a label and its text."""
 
 
 @dataclass(frozen=True)
 class Kind:
     name: str
     run: Callable[..., Any]
-    view: Callable[[ResultDict], list[Any]] = lambda result: []
-    plots: Sequence[Callable[[ResultDict], Any]] = ()
-    command: Command | None = Command()
-
-
-PACKAGE = "gpubench.commands."
-NAMES = [m.removeprefix(PACKAGE) for m in gpubench.MODULES.values() if m.startswith(PACKAGE)]
+    view: Callable[[ResultDict], list[Any]] | None = None
+    plots: Sequence[Callable[[ResultDict], Iterable[Any]]] = ()
+    keys: Spec = field(default_factory=dict)
+    """What a whole result holds, beside schema.ENVELOPE."""
+    row: Spec | None = None
+    """What a row holds whose status is ok, in whatever result it stands."""
+    figure: str | Callable[[Row], str] = "median_s"
+    """The key of a row's main figure."""
+    job: Sequence[str] = ()
+    """The parameters that pair two rows, and that name them."""
+    detail: Sequence[str] = ()
+    """Other parameters that must be equal in a pair."""
+    chooses: Callable[[ResultDict], bool] = lambda result: False
+    """Whether gpubench chose the rows' sizes and kernels, so they are not the user's to change."""
+    slow_by_design: bool = False
+    """Its rows are meant to include work that is too small for the card."""
+    drift: Callable[[Row], float] = lambda row: 0
+    """The share by which a row's figure moves between runs, beyond what its samples show."""
+    evidence: Callable[[Any], Iterable[Any]] = lambda machine: ()
+    """Given an analysis.Evidence of a row's machine, gives copies that hold the row's figures."""
+    rules: Sequence[Sequence[Any]] = ()
+    part: Part | None = None
+    command: Command | None = field(default_factory=Command)
 
 
 @functools.cache
 def find(name: str) -> Kind:
-    kind: Kind = import_module(PACKAGE + name).KIND
+    """A kind that only a later version has gets an empty declaration."""
+    kind: Kind = import_module(PACKAGE + name).KIND if name in NAMES else Kind(name, run=dict)
     return kind
 
 
@@ -43,5 +85,17 @@ def of(result: ResultDict) -> Kind:
     return find(result["benchmark"])
 
 
-def every() -> list[Kind]:
-    return [find(name) for name in NAMES]
+def figure(row: Row) -> str:
+    """The key of the row's main figure."""
+    declared = of(row).figure
+    return declared if isinstance(declared, str) else declared(row)
+
+
+def is_bare_row(result: ResultDict) -> bool:
+    """Whether it is a row that its kind's view and `keys` are not meant for."""
+    kind = of(result)
+    return "results" not in result and (result["status"] != "ok" or "results" in kind.keys)
+
+
+def is_chosen(result: ResultDict) -> bool:
+    return not is_bare_row(result) and of(result).chooses(result)

@@ -7,6 +7,7 @@ from functools import partial
 
 from gpubench import arguments
 from gpubench.arguments import MAX_DIMENSION, Shape, shown
+from gpubench.errors import InputValueError
 
 MAX_VALUES = 10_000
 Reader = Callable[[object], int]
@@ -18,7 +19,7 @@ def _words(name: str, text: str) -> list[str]:
     words: list[str] = []
     for word in re.split(r"[,;]?\s+|;", text):
         if re.fullmatch(r"\d{1,2},\d{3}|.*,0\d.*", word):
-            raise ValueError(
+            raise InputValueError(
                 f"in {name}, {shown(word)} could be one number or several; leave out thousands "
                 "separators, and put a space between numbers"
             )
@@ -36,14 +37,14 @@ def _items(name: str, value: object) -> list[object]:
     )
     items = _bounded(name, listed)
     if not items:
-        raise ValueError(f"{name} is empty; give at least one value")
+        raise InputValueError(f"{name} is empty; give at least one value")
     return items
 
 
 def _bounded(name: str, values: Iterable[object]) -> list[object]:
     first = list(itertools.islice(values, MAX_VALUES + 1))
     if len(first) > MAX_VALUES:
-        raise ValueError(f"{name} takes {MAX_VALUES:,} values at most; use a larger step")
+        raise InputValueError(f"{name} takes {MAX_VALUES:,} values at most; use a larger step")
     return first
 
 
@@ -53,7 +54,9 @@ def _expanded(name: str, item: object, read: Reader) -> Iterable[object]:
         return [item]
     first, last = read(parts[0]), read(parts[1])
     if last < first or len(parts) > 3:
-        raise ValueError(f"a range is FIRST:LAST or FIRST:LAST:STEP, going up, not {shown(item)}")
+        raise InputValueError(
+            f"a range is FIRST:LAST or FIRST:LAST:STEP, going up, not {shown(item)}"
+        )
     if len(parts) == 3 and parts[2][:1] not in ("x", "X", "*"):
         return range(first, last + 1, read(parts[2]))
     factor = arguments.count(f"{name}'s factor", parts[2][1:], 1024, least=2) if parts[2:] else 2

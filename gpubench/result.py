@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from gpubench.errors import UnavailableError
+from gpubench.errors import InputValueError, UnavailableError
 from gpubench.version import SCHEMA
 
 if TYPE_CHECKING:
@@ -51,7 +51,7 @@ class Result(dict[str, Any]):
 
         if panels := charts.panels(self):
             return canvas.draw(panels)
-        raise ValueError(
+        raise InputValueError(
             f"this {self['benchmark']} result has no figures to plot; print it instead"
         )
 

@@ -1,15 +1,17 @@
 """Runs benchmarks of the C core, and puts their reports into results."""
 
-from collections.abc import Callable, Collection, Sequence
-from contextlib import nullcontext
-from typing import Any
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any, NamedTuple
 
-from gpubench import _core
-from gpubench.analysis import ceilings, findings, machine_findings, memory, rate_findings, readings
+from gpubench import _core, arguments, devices
+from gpubench.analysis import ceilings, judge, memory, readings
+from gpubench.analysis.rules.machine import wrong_answer
 from gpubench.devices import Device
 from gpubench.errors import OutOfMemoryError, UnsupportedError, VerificationError
 from gpubench.output import progress
 from gpubench.result import Result, new_measurement, new_result
+from gpubench.schema import Params
 from gpubench.system import gpu, inventory, limits
 from gpubench.system.telemetry import Telemetry
 
@@ -22,14 +24,10 @@ class Runner:
         self.system = inventory.describe(with_gpus=device.gpu is not None)
         if device.reason:
             self.system["gpus"] = []
-        self.gpu: dict[str, Any] | None = (
-            None if device.gpu is None else self.system["gpus"][device.gpu]
-        )
+        self.gpu: dict[str, Any] = {} if device.gpu is None else self.system["gpus"][device.gpu]
         self.chip = ceilings.chip_of_gpu(self.gpu) if self.gpu else None
-        self._card = None if device.gpu is None else gpu.card(device.gpu)
-        self.cache_bytes: int | None = (
-            self.gpu["l2_bytes"] if self.gpu else self.system["cpu"]["cache_bytes"]
-        )
+        self.nvml = None if device.gpu is None else gpu.card(device.gpu)
+        self.cache_bytes: int | None = self.gpu.get("l2_bytes", self.system["cpu"]["cache_bytes"])
         usable = self.system["cpu"]["usable_cpus"]
         self.threads = min(threads or usable, usable)
 
@@ -42,19 +40,14 @@ class Runner:
         }
 
     def free_bytes(self) -> float:
-        """Of the device's memory, now."""
-        if self.device.gpu is not None and self.gpu and not self.gpu["integrated"]:
-            return _core.gpu_free_bytes(self.device.gpu)
+        """How much of the device's memory is free now."""
+        if self.gpu and not self.gpu["integrated"]:
+            return _core.gpu_free_bytes(self.gpu["index"])
         host = limits.free_memory_bytes()
         return float("inf") if host is None else host
 
-    def recount_errors(self) -> None:
-        """After a load, which may have caused some."""
-        if self.gpu and self._card:
-            self.gpu["ecc_errors"] = gpu.ecc_errors(self._card)
-
     def telemetry(self) -> Telemetry | None:
-        return Telemetry(self._card) if self._card else None
+        return Telemetry(self.nvml) if self.nvml else None
 
     def measure(
         self,
@@ -104,52 +97,77 @@ class Runner:
     def add_ceiling(self, result: Result, unit: str) -> Result:
         measured = result["params"]["dtype"], result["tflops"], result["clock_mhz"]
         result["ceiling"] = ceilings.for_arithmetic(self.chip, unit, *measured)
-        result["findings"] += rate_findings.for_ceiling(result)
         return result
 
-    def add_memory_ceiling(
-        self, result: Result, footprint_bytes: int, warn: bool = False
-    ) -> Result:
-        """Only data that is in memory is judged by the pins. `warn` if it was meant to be."""
+    def add_memory_ceiling(self, result: Result, footprint_bytes: int) -> Result:
+        """Only data that is beyond the cache is held against the theoretical bandwidth."""
         cache_name = "L2" if self.gpu else "cache"
         result["level"] = memory.level(footprint_bytes, self.cache_bytes, cache_name)
         result["ceiling"] = self.memory_ceiling(result) if result["level"] == "memory" else None
-        result["findings"] += rate_findings.for_memory(result, footprint_bytes, warn)
         return result
 
     def memory_ceiling(self, result: Result) -> dict[str, Any] | None:
-        pins = self.gpu and ceilings.theoretical_gbps(self.gpu)
-        return ceilings.ceiling(result["gbps"], pins, None) if pins else None
+        rated = ceilings.theoretical_gbps(self.gpu) if self.gpu else None
+        return ceilings.ceiling(result["gbps"], rated, None) if rated else None
 
-    def unsupported_row(self, benchmark: str, params: dict[str, Any], reason: str) -> Result:
-        """A row that could not be measured."""
-        resolved = params | {"device": self.device.name}
-        return new_measurement(
-            benchmark, resolved, **self.identity, status="unsupported", reason=reason
-        )
+    def unsupported_row(self, benchmark: str, params: Params, reason: str) -> Result:
+        values = self.identity | {"status": "unsupported", "reason": reason}
+        return new_measurement(benchmark, {**params, "device": self.device.name}, **values)
 
-    def wrong_answer(
-        self, benchmark: str, params: dict[str, Any], error: VerificationError
-    ) -> Result:
+    def wrong_row(self, benchmark: str, params: Params, error: VerificationError) -> Result:
         """A row with no rate, for the functions whose job is to find faults."""
         row = self.unsupported_row(benchmark, params, "its answer was wrong")
         row["check"] = {"passed": False, "error": None, "tolerance": None}
-        row["findings"].append(machine_findings.wrong_answer(str(error)))
+        row["findings"].append(wrong_answer(str(error)))
         return row
 
-    def attempt(
-        self, benchmark: str, params: dict[str, Any], measure: Callable[[], Result]
-    ) -> Result:
+    def attempt(self, benchmark: str, params: Params, measure: Callable[[], Result]) -> Result:
         """What the device lacks, or has no room for, becomes a row with its reason."""
         try:
             return measure()
         except (UnsupportedError, OutOfMemoryError) as error:
             return self.unsupported_row(benchmark, params, str(error))
 
-    def gather(
-        self, benchmark: str, params: dict[str, Any], rows: Sequence[Result], **conclusions: Any
-    ) -> Result:
-        """The result of a function that measures several things."""
-        values = {"results": list(rows), "findings": findings.merged(rows), **conclusions}
-        resolved = params | {"device": self.device.name}
-        return new_result(benchmark, resolved, **self.identity, **values, system=self.system)
+    def conclude(self, result: Result) -> Result:
+        """Adds the machine, with any ECC errors that the work caused, and what the judge says."""
+        if self.nvml:
+            self.gpu["ecc_errors"] = gpu.ecc_errors(self.nvml)
+        result["system"] = self.system
+        result.update(judge.conclusions(result, mark_rows=True))
+        return result
+
+    def gather(self, benchmark: str, params: Params, rows: list[Result], **values: Any) -> Result:
+        """The judged result of a function that measures several things."""
+        found = [*values.pop("findings", ()), *(each for row in rows for each in row["findings"])]
+        values = self.identity | {"results": rows, "findings": found} | values
+        return self.conclude(
+            new_result(benchmark, {**params, "device": self.device.name}, **values)
+        )
+
+
+@contextmanager
+def running(
+    name: str, device: object, threads: object = None, needs_gpu: bool = False
+) -> Iterator[Runner]:
+    """A runner for a function's `device` and `threads`, under one line of progress."""
+    cpus = arguments.threads(threads)
+    target = devices.resolve_gpu(device, name) if needs_gpu else devices.resolve(device)
+    with progress.show(name):
+        yield Runner(target, cpus)
+
+
+class Plan(NamedTuple):
+    """What each kind's part in a check-up is given."""
+
+    runner: Runner
+    host: Runner
+    full: bool
+    with_cpu: bool
+    rows: list[Result]
+    """Those that have been measured so far."""
+
+    def seconds(self, quick: float, full: float) -> float:
+        return full if self.full else quick
+
+
+Steps = Iterator[tuple[Params, Callable[[], Result]]]

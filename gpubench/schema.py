@@ -1,11 +1,145 @@
-"""What a result, a row and a finding are."""
+"""What a result, a row and a finding are, and the check that a loaded one is so.
 
-from collections.abc import Mapping
+A spec is a type, a range, a set of words, a list of one spec ([spec, None] allows nulls), or a
+dict. A dict's key names one or more keys: "a?" may be null, and "a*" may also be absent; the key
+`str` stands for all. Keys that no spec names are allowed, so that later versions can add some.
+"""
+
+import re
+from collections.abc import Callable, Mapping
 from typing import Any
+
+from gpubench.dtypes import DTYPES
 
 Values = Mapping[str, Any]
 ResultDict = Values
 Row = Values
+"""One measurement: a result of its own, or an item of another's `results`."""
 Params = Values
 GpuInfo = Values
 Finding = dict[str, str]
+Spec = dict[Any, Any]
+Check = Callable[[Any], str | None]
+"""Returns what is wrong with a value, as the end of a sentence about it."""
+
+NORMAL, UNKNOWN, FIXABLE, SUSPECT, FAULTY = VERDICTS = (
+    "normal", "unknown", "fixable", "suspect", "faulty"
+)  # fmt: skip
+"""From the mildest. A finding's `severity` is the verdict that it alone would give."""
+
+# Beyond these bounds, a product or a quotient of two figures could overflow.
+NUMBER, AMOUNT, POSITIVE = (-1e40, 1e40), (0, 1e40), (1e-40, 1e40)
+DEVICE = re.compile(r"cpu|gpu:\d{1,6}")
+DTYPE = set(DTYPES)
+
+FINDING = {"code message advice": str, "severity": set(VERDICTS)}
+GAP = [{"step evidence": str, "tflops": POSITIVE, "loss_tflops?": NUMBER}]
+CEILING = {"rated at_clock? percent_of_rated? percent_at_clock?": POSITIVE, "unit*": str}
+READING = {"clock_mhz? power_w? power_limit_w? temp_c? energy_j? other_processes?": AMOUNT}
+READINGS = [READING | {"t_s busy_percent?": AMOUNT, "reasons_mask?": int}]
+TELEMETRY = READING | {"reasons?": [str]}
+LINK = {"generation? width? max_generation? max_width?": int}
+LINK_IN_USE = {"generation width max_generation* max_width* gbps": POSITIVE}
+MATMUL = {"m n k batch*": POSITIVE, "dtype": DTYPE}
+GPU = {
+    "name": str,
+    "compute_capability": re.compile(r"\d+\.\d+"),
+    "index sm_count memory_bytes l2_bytes memory_bus_bits": AMOUNT,
+    "boost_clock_mhz? max_clock_mhz? memory_clock_mhz?": AMOUNT,
+    "power_limit_w? default_power_limit_w?": POSITIVE,
+    "ecc integrated mig vgpu_licensed?": bool,
+    "pcie?": LINK,
+    "ecc_errors?": {str: AMOUNT},
+}
+SYSTEM = {
+    "cpu": {
+        "model?": str,
+        "cores? logical_cpus affinity_cpus quota_cpus? usable_cpus": AMOUNT,
+        "cache_bytes? memory_bytes? memory_limit_bytes?": AMOUNT,
+        "core_types?": {str: int},
+        "vector_extensions": [str],
+    },
+    "gpus?": [GPU],
+    "cuda?": {"runtime compiler architectures driver? driver_api? reason*": str},
+    "blas": {"version? kernels? reason*": str, "threads?": int},
+    "os": {"name? kernel? container?": str, "wsl2 on_battery?": bool},
+    "versions": {"gpubench": str},
+    "environment": {str: str},
+}
+ENVELOPE = {
+    "schema": int,
+    "benchmark status reason* device_name* device_reason*": str,
+    "params": dict,
+    "device*": DEVICE,
+    "findings": [FINDING],
+    "verdict*": set(VERDICTS),
+    "ladder*": GAP,
+    "system*": SYSTEM,
+}
+ON_DEVICE = {"device": DEVICE, "device_name? device_reason?": str}
+FIGURES = ON_DEVICE | {"median_s? tflops? gbps? clock_mhz?": POSITIVE, "ceiling?": CEILING}
+MEASURED = FIGURES | {
+    "samples_s": [POSITIVE],
+    "clock_samples_mhz*": [POSITIVE, None],
+    "median_s min_s total_s": POSITIVE,
+    "stdev_s? flops? bytes?": AMOUNT,
+    "telemetry?": TELEMETRY,
+    "check?": {"passed": bool, "error? tolerance?": AMOUNT},
+}
+
+
+def rows(names: str, params: Spec, more: Spec | None = None) -> Spec:
+    """A result that lists rows of these kinds, with what it needs of each, measured or not."""
+    row = FIGURES | {"benchmark": set(names.split()), "params": params} | (more or {})
+    return ON_DEVICE | {"results": [row], "system": SYSTEM}
+
+
+def _first(faults: Any) -> str | None:
+    return next(filter(None, faults), None)
+
+
+def _object(spec: Spec) -> Check:
+    # The last mention of a key wins, so that a kind can narrow what a shared spec allows.
+    named = {
+        w.rstrip("?*"): (w[-1], checker(s)) for words, s in spec.items() for w in words.split()
+    }
+
+    def check(value: Any) -> str | None:
+        if not isinstance(value, dict):
+            return " is not an object"
+        for key, (mark, test) in named.items():
+            if (item := value.get(key)) is not None:
+                if fault := test(item):
+                    return f".{key}{fault}"
+            elif mark != "*" and not (mark == "?" and key in value):
+                return f" lacks '{key}'"
+        return None
+
+    return check
+
+
+def checker(spec: Any) -> Check:
+    if isinstance(spec, dict) and str not in spec:
+        return _object(spec)
+    if isinstance(spec, dict):
+        each = checker([spec[str], None])
+        return lambda v: each([*v.values()]) if isinstance(v, dict) else " is not an object"
+    if isinstance(spec, list):
+        test, nulls = checker(spec[0]), None in spec
+        return lambda v: (
+            _first(test(item) for item in v if item is not None or not nulls)
+            if isinstance(v, list)
+            else " is not a list"
+        )
+    if isinstance(spec, tuple):
+        least, most = spec
+        fault = f" is not a number from {least:g} to {most:g}"
+        return lambda v: None if isinstance(v, (int, float)) and least <= v <= most else fault
+    if isinstance(spec, type):
+        return lambda v: None if isinstance(v, spec) else f" is not of type {spec.__name__}"
+    knows = spec.__contains__ if isinstance(spec, set) else spec.fullmatch
+    return lambda v: None if isinstance(v, str) and knows(v) else " is no value that gpubench knows"
+
+
+def has_shape(params: Params) -> bool:
+    return all(params.get(axis) for axis in "mnk")

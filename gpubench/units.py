@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from gpubench.dtypes import DTYPES
+
 DASH = "-"
 
 
@@ -34,7 +36,7 @@ def size(value: float | None) -> str:
 
 
 def rate_unit(dtype: str | None) -> str:
-    return "TOPS" if dtype in ("int8", "int32") else "TFLOPS"
+    return "TOPS" if dtype in DTYPES and DTYPES[dtype].accumulator == "int32" else "TFLOPS"
 
 
 def percent(value: float | None) -> str:
@@ -43,10 +45,6 @@ def percent(value: float | None) -> str:
 
 def times(ratio: float | None) -> str:
     return DASH if ratio is None else f"{number(ratio)}x"
-
-
-def whole(value: float | None, unit: str) -> str:
-    return DASH if value is None else f"{value:.0f} {unit}"
 
 
 def shape_text(shape: Sequence[int]) -> str:

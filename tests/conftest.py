@@ -10,7 +10,8 @@ import pytest
 import gpubench
 from gpubench import _core
 from gpubench.analysis import shapes
-from gpubench.commands import bandwidth, checkup
+from gpubench.commands import bandwidth, matmul
+from gpubench.runner import Plan
 from gpubench.system import cold_start, libraries, nvml, telemetry
 from tests.builds import Builder
 
@@ -152,10 +153,7 @@ def nvml_readings(standin, monkeypatch):
 
 @pytest.fixture
 def brief(small_shapes, monkeypatch):
-    effort = checkup.Effort(0.01, 0, 0.05, ("read",), ("pinned",), ("to_device",))
-    monkeypatch.setattr(checkup, "QUICK", effort)
-    monkeypatch.setattr(checkup, "FULL", effort)
-    monkeypatch.setattr(checkup, "REPS", 1)
-    monkeypatch.setattr(checkup, "shape_for_cpu", lambda *_: (32, 32, 32))
+    monkeypatch.setattr(Plan, "seconds", lambda *_: 0.02)
+    monkeypatch.setattr(matmul, "shape_for_cpu", lambda *_: (32, 32, 32))
     monkeypatch.setattr(bandwidth, "TUNING_S", 0)
     monkeypatch.setenv("STANDIN_FREE", "1e8")

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench.arguments import DTYPES
+from gpubench.dtypes import GEMM, UNIT_DTYPES
 from tests.reference import assert_matmul, random_matrix
 
 pytestmark = pytest.mark.gpu
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", UNIT_DTYPES[GEMM])
 def test_tuned_products_match_numpy(dtype):
     rng = np.random.default_rng(0)
     a, b = random_matrix(rng, (1040, 2064), dtype), random_matrix(rng, (2064, 1000), dtype)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench.arguments import DTYPES
+from gpubench.dtypes import GEMM, UNIT_DTYPES
 from gpubench.system import libraries
 
 
@@ -23,7 +23,9 @@ def sabotaged_gpu(gpu, request, builder, built, monkeypatch):
     return 48 if is_standin else 10000
 
 
-@pytest.mark.parametrize(("dtype", "fast"), [*((dtype, False) for dtype in DTYPES), ("fp8", True)])
+@pytest.mark.parametrize(
+    ("dtype", "fast"), [*((dtype, False) for dtype in UNIT_DTYPES[GEMM]), ("fp8", True)]
+)
 def test_wrong_answers_from_the_gpu_are_caught(sabotaged_gpu, dtype, fast, monkeypatch):
     options = {"size": sabotaged_gpu, "reps": 1, "dtype": dtype, "device": "gpu", "tune": False}
     options["fast_accum"] = fast
@@ -65,7 +67,7 @@ def awkward_operands(k):
 @pytest.mark.parametrize("kind", awkward_operands(1))
 def test_awkward_but_right_answers_pass(device, kind):
     a, b = awkward_operands(4096)[kind]
-    for dtype in ["fp64", "fp32"] if device == "cpu" else set(DTYPES) - {"int8"}:
+    for dtype in ["fp64", "fp32"] if device == "cpu" else set(UNIT_DTYPES[GEMM]) - {"int8"}:
         result = gpubench.matmul(reps=1, a=a, b=b, dtype=dtype, device=device, tune=False)
         assert result["check"]["passed"]
 

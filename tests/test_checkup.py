@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 
 import gpubench
-from gpubench.analysis import machine_findings, readings
+from gpubench.analysis import readings
 from gpubench.cli import main
 from gpubench.commands import sustain
 from gpubench.system import host, nvml, telemetry
@@ -190,9 +190,9 @@ def test_findings_about_the_card(nvml_readings, answers, code, verdict):
 def test_a_slice_and_a_quota_are_named(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_NAME", f"{H100} MIG 1g.10gb")
     assert "mig_slice" in codes(gpubench.matmul(16, 1, tune=False))
-    assert (
-        machine_findings.for_cpu({"quota_cpus": 2, "affinity_cpus": 64})[0]["code"] == "cpu_quota"
-    )
+    result = gpubench.matmul(16, 1, device="cpu", tune=False)
+    result["system"]["cpu"] |= {"quota_cpus": 2, "affinity_cpus": 64}
+    assert "cpu_quota" in codes(gpubench.explain(result))
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,9 @@ def test_exit_statuses(standin, capsys, words, status):
     assert captured.err.startswith("gpubench: ")
 
 
-@pytest.mark.parametrize("kind", [k for k in kinds.every() if k.command], ids=lambda k: k.name)
+@pytest.mark.parametrize(
+    "kind", [k for k in map(kinds.find, kinds.NAMES) if k.command], ids=lambda k: k.name
+)
 def test_every_keyword_is_documented_and_a_flag(kind, capsys):
     function = kind.command.function or kind.run
     with pytest.raises(SystemExit):

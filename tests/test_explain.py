@@ -8,9 +8,9 @@ import pytest
 
 import gpubench
 from gpubench.analysis import datasheets, readings, reasons
-from gpubench.analysis.findings import VERDICTS
-from gpubench.arguments import DTYPES
 from gpubench.cli import main
+from gpubench.dtypes import GEMM, UNIT_DTYPES
+from gpubench.schema import VERDICTS
 
 DATA = Path(__file__).parent / "data"
 CASES = json.loads((DATA / "cases.json").read_text())  # the expected answers are model-labelled
@@ -171,7 +171,8 @@ def test_bad_arguments(keywords, words):
 def test_any_mix_of_facts_gets_a_verdict():
     rng = random.Random(0)
     values = {
-        "gpu": [card.name for card in datasheets.table()], "dtype": DTYPES, "size": [1, 1023, 8192],
+        "gpu": [card.name for card in datasheets.table()], "dtype": UNIT_DTYPES[GEMM],
+        "size": [1, 1023, 8192],
         "tflops": [0.01, 9, 300, 1e5], "expected": [65, 1979], "gbps": [9, 900, 9e4],
         "transfer_gbps": [1, 25], "buffer_bytes": [1, 2**30], "link": ["gen1x1", "gen5x16"],
         "clock_mhz": [100, 1500], "power_w": [9, 300], "power_limit_w": [70, 700],

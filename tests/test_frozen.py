@@ -87,7 +87,7 @@ def test_help(frozen, capsys, monkeypatch):
 
 def without_figures(text):
     text = re.sub(r"\b[\d.]+ [num]?s\b( \*)?|\b(faster|slower)\b|-{2,}", "#", text)
-    text = re.sub(r"(?<![a-zA-Z\d])\d([\d.,]*\d)?(e[-+]\d+)?", "#", text)
+    text = re.sub(r"(?<![a-zA-Z\d])[-+]?\d([\d.,]*\d)?(e[-+]\d+)?", "#", text)
     return textwrap.fill(" ".join(text.split()), 100)
 
 

@@ -6,7 +6,9 @@ import pynvml
 import pytest
 
 import gpubench
-from gpubench.analysis import setup_findings
+from gpubench.analysis import judge
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules.setup import SETUP
 from gpubench.system import limits, nvml
 
 REAL_NVML_CALL = nvml.call
@@ -175,8 +177,8 @@ def test_names_stay_text(tree):
 )
 def test_generic_kernels_are_a_finding(kernels, extensions, codes):
     system = {"blas": {"kernels": kernels, "version": "0.3"}, "environment": {}}
-    found = setup_findings.for_blas(system | {"cpu": {"vector_extensions": extensions}})
-    assert [each["code"] for each in found] == codes
+    e = Evidence(system=system | {"cpu": {"vector_extensions": extensions}})
+    assert [rule.code for rule, _ in judge.apply(SETUP, e)] == codes
 
 
 def test_gpus_are_described_and_nothing_identifies_the_machine(gpu, monkeypatch):

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench.arguments import DTYPES
-from gpubench.commands.matmul.measure import LAYOUTS, SHAPE_STEPS
+from gpubench.commands.matmul.measure import LAYOUTS
+from gpubench.dtypes import DTYPES, GEMM, UNIT_DTYPES
 from tests.reference import assert_matmul, random_matrix, rounded
 
 
@@ -46,12 +46,12 @@ def test_one_sample_has_no_spread():
 @pytest.mark.parametrize("seed", range(32))
 def test_random_products_match_numpy(device, seed):
     rng = np.random.default_rng(seed)
-    dtypes = ("fp64", "fp32") if device == "cpu" else DTYPES
+    dtypes = ("fp64", "fp32") if device == "cpu" else UNIT_DTYPES[GEMM]
     dtype = dtypes[seed % len(dtypes)]
-    steps = SHAPE_STEPS.get(dtype, (1, 1, 1))
+    steps = DTYPES[dtype].shape_steps
     m, n, k = (step * int(rng.choice([1, rng.integers(1, 70 // step)])) for step in steps)
     batch = int(rng.choice([1, 3]))
-    layout = "TN" if dtype in SHAPE_STEPS else LAYOUTS[rng.integers(4)]
+    layout = "TN" if DTYPES[dtype].bits == 8 else LAYOUTS[rng.integers(4)]
     alpha, beta = (1, 0) if seed < 16 else (1, 1) if dtype == "int8" else (-0.5, 2)
     a, b = random_matrix(rng, (batch, m, k), dtype), random_matrix(rng, (batch, k, n), dtype)
     out = rng.integers(-2, 3, (batch, m, n)).astype(np.float64)
@@ -155,7 +155,7 @@ def test_tuning_finds_the_fastest_and_keeps_the_answer(standin):
     assert first["clock_mhz"] == pytest.approx(1500, rel=1e-3)
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("dtype", UNIT_DTYPES[GEMM])
 def test_every_dtype_tunes_and_passes(gpu, dtype):
     result = gpubench.matmul(32, 2, dtype=dtype, device=gpu, batch=2, data="normal")
     assert result["check"]["passed"]

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 import gpubench
-from gpubench.analysis import rate_findings
 from gpubench.commands import breakeven, transfer
 from gpubench.commands.vector_add import steps
 from gpubench.system import cold_start, limits
 from gpubench.system import gpu as gpu_facts
+from tests.test_files import recorded
 
 
 def test_transfers_in_every_direction(gpu):
@@ -42,17 +42,27 @@ def test_the_link_is_the_fastest_seen_while_copying(standin, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("gbps", "max_width", "slow"), [(13, 8, False), (6.5, 8, True), (13, 16, True)]
+    ("gbps", "link", "best", "codes"),
+    [
+        (13, (4, 8), (4, 8), []),
+        (6.5, (4, 8), (4, 8), ["slow_link"]),
+        (13, (4, 8), (4, 16), ["narrow_link"]),
+        (7, (4, 4), (4, 16), ["slow_link"]),
+        (55, (5, 16), (5, 16), []),
+        (32.8, (5, 16), (5, 16), []),  # a fast link may outrun the host's memory
+        (27, (5, 16), (5, 16), ["slow_link"]),
+    ],
 )
-def test_a_slow_link(gbps, max_width, slow):
-    link = {"generation": 4, "width": 8, "gbps": 15.75, "max_generation": 4, "max_width": max_width}
-    assert bool(rate_findings.for_link(gbps, link)) == slow
-
-
-@pytest.mark.parametrize(("gbps", "slow"), [(55.0, False), (32.8, False), (27.0, True)])
-def test_a_fast_link_may_outrun_the_hosts_memory(gbps, slow):
-    link = {"generation": 5, "width": 16, "gbps": 63.0, "max_generation": 5, "max_width": 16}
-    assert bool(rate_findings.for_link(gbps, link)) == slow
+def test_a_link_is_judged_alike_saved_or_typed(gbps, link, best, codes):
+    saved = recorded("transfer")
+    saved["link"] |= dict(zip(saved["link"], link + best, strict=False))
+    for row in saved["results"]:
+        row["gbps"] = gbps
+    assert [found["code"] for found in gpubench.explain(saved)["findings"]] == codes
+    if best[1] == 16:
+        card = {4: "RTX 4090", 5: "H100 SXM"}[best[0]]
+        typed = gpubench.explain(gpu=card, transfer_gbps=gbps, link="gen{}x{}".format(*link))
+        assert [found["code"] for found in typed["findings"]] == codes
 
 
 def test_pinned_memory_is_refused_before_allocating(standin, monkeypatch):

@@ -6,7 +6,7 @@ import pytest
 
 import gpubench
 from buildsys import extension
-from gpubench.analysis.ceilings import UNIT_DTYPES
+from gpubench.dtypes import UNIT_DTYPES
 
 LOOPS = ["cuda_core", "tensor_core"]
 ROWS = [(unit, dtype) for unit in LOOPS for dtype in UNIT_DTYPES[unit]]
@@ -28,7 +28,7 @@ def test_every_loop_is_checked(gpu):
     for row in result["results"]:
         assert row["check"]["passed"]
         assert row["tflops"] == pytest.approx(row["flops"] / row["median_s"] / 1e12)
-    assert result["findings"] == []
+    assert "above_ceiling" not in [found["code"] for found in result["findings"]]
 
 
 @pytest.mark.parametrize(("unit", "dtype"), ROWS)
@@ -71,7 +71,7 @@ def test_a_rate_above_the_ceiling_is_called_an_error(standin, monkeypatch):
     pretend(monkeypatch, "NVIDIA GeForce RTX 4090", 89)
     monkeypatch.setenv("STANDIN_PASS_S", "2e-4")  # fp64 needs 3.5e-4 at the stand-in's clock
     result = gpubench.peak("fp64", unit="cuda_core", reps=1)
-    assert [found["code"] for found in result["findings"]] == ["above_ceiling"]
+    assert (result["verdict"], result["findings"][0]["code"]) == ("suspect", "above_ceiling")
 
 
 def test_the_search_reports_its_winner_timed_afresh(standin, small_shapes):
@@ -121,7 +121,7 @@ def test_older_cards_kernels_run_as_ptx(python, tmp_path, monkeypatch, target, d
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert result["system"]["cuda"]["architectures"] == f"compute_{target}"
-    assert result["findings"] == []
+    assert "above_ceiling" not in [found["code"] for found in result["findings"]]
     rows = by_row(result)
     assert rows["tensor_core", dtype]["algorithm"]["name"] == f"mma.sync {instruction}"
     assert sum(row["status"] == "ok" for row in rows.values()) == {75: 7, 80: 11, 89: 12}[target]

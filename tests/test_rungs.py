@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 
 import gpubench
-from gpubench.commands.matmul.measure import KERNEL_DTYPES, TENSOR_KERNELS
+from gpubench.commands.matmul.measure import KERNELS
 from tests.reference import assert_matmul, random_matrix
+
+TENSOR_KERNELS = ("mma", "wgmma")
 
 
 def check_random_product(kernel, seed, largest):
     rng = np.random.default_rng(seed)
-    dtype = KERNEL_DTYPES[kernel][seed % len(KERNEL_DTYPES[kernel])]
+    dtype = KERNELS[kernel].dtypes[seed % len(KERNELS[kernel].dtypes)]
     step = 8 if kernel in TENSOR_KERNELS else 4 if seed % 2 else 1
     m, n, k = (
         s * int(rng.choice([1, *rng.integers(1, largest // s, 3)]))
@@ -28,14 +30,14 @@ def check_random_product(kernel, seed, largest):
     assert result["algorithm"]["name"] == f"gpubench {kernel}"
 
 
-@pytest.mark.parametrize("kernel", KERNEL_DTYPES)
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("seed", range(3))
 def test_arguments_reach_the_kernels(standin, kernel, seed):
     check_random_product(kernel, seed, 40)
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kernel", KERNEL_DTYPES)
+@pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("seed", range(12))
 def test_random_shapes_match_float64(kernel, seed):
     check_random_product(kernel, seed, 700)
@@ -54,7 +56,7 @@ def test_many_tiles_for_each_block_match_float64(kernel, k):
 
 @pytest.mark.gpu
 @pytest.mark.large
-@pytest.mark.parametrize("kernel", KERNEL_DTYPES)
+@pytest.mark.parametrize("kernel", KERNELS)
 def test_beyond_two_to_the_31_elements_and_65535_matrices(kernel):
     for size, batch in (((50_000, 50_000, 16), 1), ((50_000, 16, 50_000), 1), (8, 70_000)):
         assert gpubench.matmul(size, 1, batch=batch, kernel=kernel)["check"]["passed"]

@@ -1,4 +1,4 @@
-"""What a chip can do at most: SMs x clock x operations per clock, and its memory's pins.
+"""What a chip can do at most: SMs x clock x operations per clock, and its theoretical bandwidth.
 
 rates.csv holds the dense operations per clock of one SM, a multiply-add counting as two. There,
 "-" is a unit that the chip lacks, "?" a rate that is unknown, and "~" one that is inferred, or that
@@ -14,13 +14,8 @@ from typing import Any
 
 from gpubench.analysis import datasheets
 from gpubench.analysis.datasheets import Datasheet
+from gpubench.dtypes import CUDA_CORE, GEMM, TENSOR_CORE
 from gpubench.schema import GpuInfo
-
-CUDA_CORE, TENSOR_CORE, GEMM = UNITS = ("cuda_core", "tensor_core", "gemm")
-UNIT_DTYPES = {
-    CUDA_CORE: ("fp64", "fp32", "fp16", "bf16", "int32"),
-    TENSOR_CORE: ("fp64", "tf32", "fp16", "fp16_acc16", "bf16", "fp8", "int8"),
-}
 
 # For a card that is not listed. No API tells these apart, so the name must; the first match wins.
 KINDS_BY_NAME = (
@@ -55,7 +50,7 @@ class Chip:
         return self._cell(unit, dtype) != "-"
 
     def matmul_unit(self, dtype: str) -> tuple[str, str]:
-        """The fastest unit that a product in `dtype` can use, and what that unit computes in."""
+        """The fastest unit that a matmul in `dtype` can use, and what that unit computes in."""
         if self.has(TENSOR_CORE, dtype):
             return TENSOR_CORE, dtype
         if dtype.startswith("fp16"):  # where half2 is slow, cuBLAS widens to fp32
@@ -70,7 +65,7 @@ class Chip:
         return (separate and self.tensor_mhz) or self.boost_mhz
 
     def tflops(self, unit: str, dtype: str, clock_mhz: float | None = None) -> float | None:
-        """At the rated clock, unless one is given."""
+        """The ceiling at `clock_mhz`, or else at the rated clock. None if it is unknown."""
         rate = self._cell(unit, dtype).lstrip("~")
         mhz = clock_mhz or self.rated_mhz(unit, dtype)
         return self.sm_count * mhz * int(rate) / 1e6 if rate.isdecimal() else None

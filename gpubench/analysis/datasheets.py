@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubench.arguments import shown
+from gpubench.errors import InputTypeError, InputValueError
 
 MAX_NAME_LENGTH = 200
 
@@ -88,11 +89,13 @@ def _listed(cards: list[Datasheet]) -> str:
 
 def find(name: object) -> Datasheet:
     if isinstance(name, bool) or not isinstance(name, str | int):
-        raise TypeError(f"name must be a card's name, such as 'RTX 4090', not {shown(name)}")
+        raise InputTypeError(f"name must be a card's name, such as 'RTX 4090', not {shown(name)}")
     text = str(name)[:MAX_NAME_LENGTH]
     found = matches(text)
     if len(found) > 1:
-        raise ValueError(f"{shown(text)} could be several cards; name one of: {_listed(found)}")
+        raise InputValueError(
+            f"{shown(text)} could be several cards; name one of: {_listed(found)}"
+        )
     if found:
         return found[0]
 
@@ -104,4 +107,6 @@ def find(name: object) -> Datasheet:
         return difflib.SequenceMatcher(None, mine, theirs).ratio() + len(asked & own) / 10
 
     nearest = sorted(table(), key=closeness, reverse=True)[:3]
-    raise ValueError(f"{shown(name)} is not a listed card; the nearest are: {_listed(nearest)}")
+    raise InputValueError(
+        f"{shown(name)} is not a listed card; the nearest are: {_listed(nearest)}"
+    )

@@ -1,35 +1,44 @@
 """All that is known about one number, whether gpubench measured it or the user brought it."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
-from gpubench.analysis import ceilings, reasons
+from gpubench.analysis import ceilings, memory, reasons
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.datasheets import Datasheet
+from gpubench.analysis.memory import Link
+from gpubench.analysis.reasons import Reason
 from gpubench.arguments import Shape
-from gpubench.schema import GpuInfo, Row, Values
-
-ELEMENT_BYTES = {"fp64": 8, "fp32": 4, "tf32": 4, "fp8": 1, "int8": 1}
-"""The other dtypes have two."""
+from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE
+from gpubench.schema import GpuInfo, ResultDict, Row, Values
 
 
 @dataclass(frozen=True)
 class Evidence:
     """None is unknown, throughout."""
 
+    row: Row = field(default_factory=dict)
+    result: ResultDict = field(default_factory=dict)
+    """That which the row stands in, or the row again."""
+    system: Values = field(default_factory=dict)
+    gpu: GpuInfo = field(default_factory=dict)
     name: str = ""
     datasheet: Datasheet | None = None
     chip: ceilings.Chip | None = None
-    boost_mhz: float | None = None
-    """As the device reports it, for a chip that is not known."""
-    live: bool = False
-    """gpubench took the readings itself."""
+
     burst: bool = False
     """The load was too short for NVML's readings to follow it."""
+    light: bool = False
+    """The work need not load the SMs, so a low clock or rate of arithmetic says nothing."""
+    chosen: bool = False
+    """gpubench chose the size and the dtype."""
+    slow_by_design: bool = False
+    """The work is meant to be slow, as the ladder's first kernels are."""
 
     dtype: str | None = None
-    unit: str = ceilings.GEMM
+    unit: str = GEMM
     shape: Shape | None = None
     batch: int = 1
     tflops: float | None = None
@@ -38,55 +47,77 @@ class Evidence:
     noise: float | None = None
 
     gbps: float | None = None
-    buffer_bytes: int | None = None
+    theoretical_gbps: float | None = None
+    buffer_bytes: float | None = None
+    cache_bytes: float | None = None
+    meant_for_memory: bool | None = None
+    """False if the cache may serve the data but that is worth saying, and None if it is not."""
     transfer_gbps: float | None = None
-    link: tuple[int, int] | None = None
+    link: Link | None = None
+    """As it was seen under load."""
+    best_link: Link | None = None
 
     clock_mhz: float | None = None
     power_w: float | None = None
     power_limit_w: float | None = None
-    default_power_limit_w: float | None = None
     temp_c: float | None = None
     reasons: int | None = None
     on_battery: bool | None = None
     other_processes: int | None = None
+    busy_before_percent: float | None = None
+
+    @property
+    def live(self) -> bool:
+        """Whether gpubench took the figures itself, now or before they were saved."""
+        return bool(self.system)
 
     def flagged(self, mask: int) -> bool:
         return bool((self.reasons or 0) & mask)
 
-    @property
+    @cached_property
     def ceiling(self) -> dict[str, Any] | None:
-        if self.dtype:
-            clock_mhz = (
-                None if self.flagged(reasons.Reason.GPU_IDLE) and not self.live else self.clock_mhz
-            )
-            return ceilings.for_arithmetic(self.chip, self.unit, self.dtype, self.tflops, clock_mhz)
-        return None
+        """The ceiling of the arithmetic. A clock that was read at idle does not count."""
+        mhz = None if self.flagged(Reason.GPU_IDLE) and not self.live else self.clock_mhz
+        return ceilings.for_arithmetic(self.chip, self.unit, self.dtype or "", self.tflops, mhz)
 
     @property
     def share(self) -> float | None:
-        """Of the ceiling at the clock if that is known, or else of the rating."""
+        """The rate over the ceiling at its clock if that is known, or else over the rating."""
         ceiling = self.ceiling
         percent = ceiling and (ceiling["percent_at_clock"] or ceiling["percent_of_rated"])
         return percent / 100 if percent else None
 
     @property
+    def memory_share(self) -> float | None:
+        return self.gbps and self.theoretical_gbps and self.gbps / self.theoretical_gbps
+
+    @property
+    def may_be_cached(self) -> bool:
+        return (self.buffer_bytes or 0) < memory.BEYOND_CACHE * (self.cache_bytes or 0)
+
+    @property
+    def link_gbps(self) -> float | None:
+        link = self.link or self.best_link
+        return memory.line_gbps(*link) if link else None
+
+    @property
     def is_poor(self) -> bool:
         floor = limits.POOR.get(self.dtype or "", limits.POOR["other"])
-        return (self.share or 1) < (floor if self.unit == ceilings.GEMM else limits.POOR_LOOP)
+        return (self.share or 1) < (floor if self.unit == GEMM else limits.POOR_LOOP)
 
     @property
     def should_reach_ceiling(self) -> bool:
-        """Products, and the one loop that is simple enough to be at its ceiling on any card."""
-        return self.unit == ceilings.GEMM or (self.unit, self.dtype) == (ceilings.CUDA_CORE, "fp32")
+        """True of matmuls, and of the one loop that is simple enough to do so on any card."""
+        simple = self.unit == GEMM or (self.unit, self.dtype) == (CUDA_CORE, "fp32")
+        return simple and not self.light
 
     @property
     def on_tensor_cores(self) -> bool:
-        return bool(self.ceiling and self.ceiling["unit"] == ceilings.TENSOR_CORE)
+        return bool(self.ceiling and self.ceiling["unit"] == TENSOR_CORE)
 
     @property
     def clock_share(self) -> float | None:
-        boost_mhz = self.chip.boost_mhz if self.chip else self.boost_mhz
+        boost_mhz = self.chip.boost_mhz if self.chip else self.gpu.get("boost_clock_mhz")
         return self.clock_mhz / boost_mhz if self.clock_mhz and boost_mhz else None
 
     @property
@@ -125,53 +156,52 @@ class Evidence:
         """The next shape up whose rows are whole 16-byte pieces, if this one's are not."""
         if not self.shape or not self.dtype:
             return None
-        step = limits.ROW_BYTES // ELEMENT_BYTES.get(self.dtype, 2)
+        step = 8 * limits.ROW_BYTES // DTYPES[self.dtype].bits
         m, n, k = (math.ceil(size / step) * step for size in self.shape)
         return None if (m, n, k) == self.shape else (m, n, k)
 
 
-def of_gpu(gpu: GpuInfo) -> Evidence:
-    return Evidence(
-        name=gpu["name"],
-        datasheet=ceilings.datasheet_of_gpu(gpu),
-        chip=ceilings.chip_of_gpu(gpu),
-        boost_mhz=gpu["boost_clock_mhz"],
-        live=True,
-        power_limit_w=gpu["power_limit_w"],
-        default_power_limit_w=gpu["default_power_limit_w"],
-    )
+def of_machine(result: ResultDict, device: str) -> Evidence:
+    """What is known of a result's device before anything is measured on it."""
+    system = result.get("system") or {}
+    if device == "cpu" or not system:
+        return Evidence(result=result, system=system)
+    gpu = system["gpus"][int(device[4:])]
+    sheet, chip = ceilings.datasheet_of_gpu(gpu), ceilings.chip_of_gpu(gpu)
+    power = {"power_limit_w": gpu["power_limit_w"], "on_battery": system["os"]["on_battery"]}
+    return Evidence({}, result, system, gpu, gpu["name"], sheet, chip, **power)
 
 
-def with_readings(evidence: Evidence, telemetry: Values | None) -> Evidence:
-    if not telemetry:
-        return evidence
+def with_readings(e: Evidence) -> Evidence:
+    """Adds what NVML read during the row's work."""
+    if not (telemetry := e.row["telemetry"]):
+        return e
     return replace(
-        evidence,
-        clock_mhz=evidence.clock_mhz or telemetry["clock_mhz"],
-        power_w=None if evidence.burst else telemetry["power_w"],
-        power_limit_w=telemetry["power_limit_w"] or evidence.power_limit_w,
+        e,
+        clock_mhz=e.clock_mhz or telemetry["clock_mhz"],
+        power_w=None if e.burst else telemetry["power_w"],
+        power_limit_w=telemetry["power_limit_w"] or e.power_limit_w,
         temp_c=telemetry["temp_c"],
-        reasons=None if telemetry["reasons"] is None else reasons.read(telemetry["reasons"]),
+        reasons=reasons.from_names(telemetry["reasons"]),
         other_processes=telemetry["other_processes"],
     )
 
 
-def of_measurement(row: Row, system: Values) -> Evidence:
-    """For a GPU's product, instruction loop or sustained load."""
-    params = row["params"]
-    sustained = "settled_tflops" in row
-    many = len(row["samples_s"]) >= 5 and not sustained
-    evidence = replace(
-        of_gpu(system["gpus"][int(row["device"].partition(":")[2])]),
-        burst=not sustained,
-        dtype=params["dtype"],
-        unit=params.get("unit", ceilings.GEMM),
-        shape=(params["m"], params["n"], params["k"]) if "m" in params else None,
-        batch=params.get("batch", 1),
-        tflops=row["settled_tflops" if sustained else "tflops"],
-        clock_mhz=row["settled_clock_mhz" if sustained else "clock_mhz"],
-        padded_tflops=row.get("padded_tflops"),
-        noise=row["stdev_s"] / row["median_s"] if many else None,
-        on_battery=system["os"]["on_battery"],
+def of_burst(e: Evidence, **facts: Any) -> Evidence:
+    """Adds the clock, the spread and the readings of a row of samples, and these facts."""
+    row = e.row
+    noise = (
+        (row["stdev_s"] or 0) / row["median_s"] if e.gpu and len(row["samples_s"]) >= 5 else None
     )
-    return with_readings(evidence, row["telemetry"])
+    return with_readings(replace(e, burst=True, clock_mhz=row["clock_mhz"], noise=noise, **facts))
+
+
+def of_stream(e: Evidence, buffer_bytes: float, **facts: Any) -> Evidence:
+    """As of_burst, for a row that streamed through that much memory."""
+    cache_bytes = e.gpu["l2_bytes"] if e.gpu else e.system.get("cpu", {}).get("cache_bytes")
+    e = replace(
+        e, light=True, gbps=e.row["gbps"], buffer_bytes=buffer_bytes, cache_bytes=cache_bytes
+    )
+    return of_burst(
+        e, theoretical_gbps=ceilings.theoretical_gbps(e.gpu) if e.gpu else None, **facts
+    )

@@ -1,48 +1,33 @@
 """The gap between the headline and a measured rate, as steps whose losses add up to it."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from gpubench.analysis.evidence import Evidence
-from gpubench.schema import Row
-
-Step = dict[str, Any]
+from gpubench.dtypes import GEMM
 
 
-def _share(row: Row | None) -> float | None:
-    percent = row and row["ceiling"] and row["ceiling"]["percent_at_clock"]
-    return percent / 100 if percent else None
-
-
-def steps(e: Evidence, instructions: Row | None = None, best: Row | None = None) -> list[Step]:
-    """Steps that are unknown are left out. `instructions` and `best` are rows of `peak`, which ran
-    at other clocks, so they enter by their shares of the ceiling."""
+def steps(e: Evidence, peaks: Iterable[Evidence] = ()) -> list[dict[str, Any]]:
+    """Steps that are unknown are left out. The instruction peak and the best matmul among `peaks`
+    ran at other clocks, so they enter by their shares of the ceiling."""
     ceiling = e.ceiling
     if not ceiling or not e.chip or not e.dtype or not e.tflops:
         return []
-    at_clock, loop, product = ceiling["at_clock"], _share(instructions), _share(best)
+    shares = {p.unit: p.share for p in peaks if p.dtype == e.dtype and not p.row.get("lower_bound")}
+    loop, best = (shares.get(unit) or 0 for unit in (ceiling["unit"], GEMM))
+    at_clock, rated_mhz = ceiling["at_clock"] or 0, ceiling["rated_clock_mhz"]
     sparse = e.on_tensor_cores and e.chip.sparse_tflops(e.dtype)
-    rated_mhz = ceiling["rated_clock_mhz"]
+    # Programs match on these names, so they stay; output/parts.py has the words that are shown.
     candidates = (
         ("sparse headline", sparse, "needs two zeros in every four elements"),
         ("dense rating", ceiling["rated"], f"{e.chip.sm_count} SMs at {rated_mhz:.0f} MHz"),
         ("ceiling at the clock", at_clock, f"the clock was {e.clock_mhz or 0:.0f} MHz"),
-        (
-            "instruction peak",
-            at_clock and loop and at_clock * loop,
-            f"a bare loop reaches {loop or 0:.1%} of its ceiling",
-        ),
-        (
-            "best product",
-            at_clock and product and at_clock * product,
-            f"the best shape reaches {product or 0:.1%} of its ceiling",
-        ),
+        ("instruction peak", at_clock * loop, f"a bare loop reaches {loop:.1%} of its ceiling"),
+        ("best product", at_clock * best, f"the best shape reaches {best:.1%} of its ceiling"),
         ("this product", e.tflops, f"{ceiling['percent_of_rated']:.1f}% of the dense rating"),
     )
-    ladder: list[Step] = []
-    for name, tflops, evidence in candidates:
-        if tflops:
-            loss = ladder[-1]["tflops"] - tflops if ladder else None
-            ladder.append(
-                {"step": name, "tflops": tflops, "loss_tflops": loss, "evidence": evidence}
-            )
-    return ladder
+    found: list[dict[str, Any]] = []
+    for name, tflops, words in (step for step in candidates if step[1]):
+        loss = found[-1]["tflops"] - tflops if found else None
+        found.append({"step": name, "tflops": tflops, "loss_tflops": loss, "evidence": words})
+    return found

@@ -4,7 +4,11 @@ import re
 from collections.abc import Iterable
 
 from gpubench.arguments import shown
+from gpubench.errors import InputValueError
 from gpubench.schema import Values
+
+Link = tuple[int, int]
+"""A PCIe generation and width."""
 
 BEYOND_CACHE = 4
 """From this many times the cache's size, too little of a stream stays cached to matter."""
@@ -31,12 +35,12 @@ def busiest_link(readings: Iterable[Values]) -> Values | None:
     return max(known, key=lambda link: (link["generation"], link["width"]), default=None)
 
 
-def read_link(text: object) -> tuple[int, int]:
+def read_link(text: object) -> Link:
     """The generation and width in "gen4x16", "PCIe 4.0 x16" and the like."""
     pattern = r"(?:pci-?e)?(?:gen)?([1-6])(?:\.0)?[x@,]+(1|2|4|8|16)"
     found = re.fullmatch(pattern, re.sub(r"\s", "", str(text).lower()))
     if not found:
-        raise ValueError(
+        raise InputValueError(
             f"link must be a PCIe generation and width such as gen4x16, not {shown(text)}"
         )
     return int(found[1]), int(found[2])

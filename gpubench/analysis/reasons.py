@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import IntFlag
 
 from gpubench.arguments import shown
+from gpubench.errors import InputValueError
 
 
 class Reason(IntFlag):
@@ -43,6 +44,11 @@ def names(mask: int) -> list[str]:
     return [str(reason.name).lower() for reason in Reason if mask & reason]
 
 
+def from_names(listed: Iterable[str] | None) -> int | None:
+    """The reverse of `names`. One that only a later version knows is left out."""
+    return None if listed is None else sum(Reason.__members__.get(n.upper(), 0) for n in {*listed})
+
+
 def _read_word(word: str) -> int:
     text = re.sub(r"[\W_]", "", word.lower())
     if re.fullmatch(r"0x?[0-9a-f]{1,16}|\d{1,20}", word.strip().lower()):
@@ -53,7 +59,7 @@ def _read_word(word: str) -> int:
             return mask
     if len(word.split()) > 1:
         return read(word.split())
-    raise ValueError(
+    raise InputValueError(
         f"reasons takes a mask such as 0x4, or {', '.join(names(~0))}; not {shown(word)}"
     )
 

@@ -66,3 +66,18 @@ NARROW_LINK = 0.3
 
 NOISY = 0.1
 """Deviation over median. A quiet device stays under 2%."""
+
+ABOVE_CEILING = 1.02
+"""Of a ceiling, for gpubench's own rates. The clock is read just outside the sample, which can put
+the ceiling a percent off."""
+
+HEALTHY_LINK, FULL_RATE_BYTES = 0.45, 2**24
+"""Pinned copies reach 90% of a link at best, and so less than this share through a hop of half its
+rate; a healthy Gen5 link gives 52% when the host's memory is busy. A shorter copy is held back by
+its fixed cost, and may not wake the link."""
+
+NEAR_A_ROOF = 0.6
+"""Of a ceiling. Work that need not be fast shows that the card is, if it gets this far."""
+
+BUSY_PERCENT = 50
+"""The clock falls at idle, so only readings at this utilization or more are judged."""

@@ -3,24 +3,27 @@
 import io
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
-from gpubench.analysis.findings import FAULTY
 from gpubench.cli import parser
 from gpubench.cli.parser import Call
 from gpubench.errors import (
     BAD_INPUT,
+    BUG,
     DONE,
     INTERRUPTED,
     UNAVAILABLE,
     WRONG,
     Error,
+    InputError,
     VerificationError,
 )
 from gpubench.output import terminal
 from gpubench.output.page import plain
 from gpubench.result import Result
+from gpubench.schema import FAULTY
 from gpubench.storage import writer
 
 
@@ -66,9 +69,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
         return _complain(cause, BAD_INPUT)
-    except (ValueError, TypeError) as error:
+    except InputError as error:
         return _complain(error, BAD_INPUT)
     except VerificationError as error:
         return _complain(error, WRONG)
     except Error as error:
         return _complain(error, UNAVAILABLE)
+    except Exception:
+        traceback.print_exc()
+        return _complain("that is a bug in gpubench; please report it with the lines above", BUG)

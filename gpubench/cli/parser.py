@@ -107,7 +107,7 @@ def parse(argv: Sequence[str]) -> Call:
     )
     parser.add_argument("--version", action="version", version=f"gpubench {gpubench.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for kind in kinds.every():
+    for kind in map(kinds.find, kinds.NAMES):
         if kind.command:
             _add_command(commands, kind, kind.command)
 

@@ -4,11 +4,14 @@ import os
 from pathlib import Path
 
 from gpubench import _core
-from gpubench.analysis import setup_findings
+from gpubench.analysis import judge
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules.setup import SETUP
 from gpubench.errors import Error
 from gpubench.kinds import Kind
 from gpubench.output import machine
 from gpubench.result import Result, new_result
+from gpubench.schema import SYSTEM
 from gpubench.system import inventory
 from gpubench.system.files import ROOT
 
@@ -27,8 +30,8 @@ def hardware(sysroot: str | os.PathLike[str] | None = None) -> Result:
     except Error as error:
         found["gpus"] = []
         found["cuda"] = _core.describe_cuda() | {"driver": None, "reason": str(error)}
-    findings = setup_findings.for_blas(found) if root == ROOT else []
+    findings = [each for _, each in judge.apply(SETUP, Evidence(system=found)) if root == ROOT]
     return new_result("hardware", {"sysroot": root != ROOT}, **found, findings=findings)
 
 
-KIND = Kind("hardware", run=hardware, view=machine.system)
+KIND = Kind("hardware", run=hardware, view=machine.system, keys=SYSTEM)

@@ -29,7 +29,7 @@ class Panel:
 
 
 def text(words: str) -> str:
-    """A dollar would start mathematics."""
+    """Words for matplotlib, to which a dollar would start mathematics."""
     return plain(words)[:60].replace("$", r"\$")
 
 
@@ -38,7 +38,7 @@ class Bar(NamedTuple):
     value: float
     note: str
     limit: float | None = None
-    """Drawn in grey behind it."""
+    """The end of a grey bar behind this one."""
     marked: bool = False
 
 
@@ -57,12 +57,8 @@ def chart(title: str, axis: str, bars: Sequence[Bar], log: bool = False) -> Pane
         most = max(max(bar.value, bar.limit or 0) for bar in bars)
         least = min(bar.value for bar in bars) / 3
         limits = (least, most * (most / least) ** 0.25) if log else (0, 1.25 * most)
-        axes.set(
-            xscale="log" if log else "linear",
-            xlim=limits,
-            xlabel=axis,
-            ylim=(len(bars) - 0.4, -0.6),
-        )
+        axes.set(xscale="log" if log else "linear", xlim=limits, ylim=(len(bars) - 0.4, -0.6))
+        axes.set_xlabel(axis)
         axes.tick_params(which="minor", labelbottom=False)
 
     if bars:
@@ -71,6 +67,10 @@ def chart(title: str, axis: str, bars: Sequence[Bar], log: bool = False) -> Pane
 
 def rate_bar(label: str, row: Row, key: str, marked: bool = False) -> Bar:
     return Bar(label, row[key], units.number(row[key]), (row["ceiling"] or {}).get("rated"), marked)
+
+
+def time_bar(label: str, time_s: float, marked: bool = False) -> Bar:
+    return Bar(label, time_s, units.seconds(time_s), None, marked)
 
 
 def gap(result: ResultDict) -> Panels:
@@ -100,12 +100,8 @@ def mark(axes: Axes, name: str, x: float | None = None, y: float | None = None) 
 def samples(result: ResultDict) -> Panels:
     def paint(axes: Axes) -> None:
         times_s = result["samples_s"]
-        axes.plot(
-            range(1, len(times_s) + 1),
-            times_s,
-            marker="o" if len(times_s) < 200 else "",
-            markersize=3,
-        )
+        marker = "o" if len(times_s) < 200 else ""
+        axes.plot(range(1, len(times_s) + 1), times_s, marker=marker, markersize=3)
         axes.set(xlabel="sample", ylim=(0, 1.1 * max(times_s)))
         axes.locator_params("x", integer=True)
         with_prefixes(axes.yaxis, "s")
@@ -115,7 +111,7 @@ def samples(result: ResultDict) -> Panels:
 
 
 def times(rows: Sequence[Row], label: Callable[[Params], str]) -> Panels:
-    bars = [Bar(label(r["params"]), r["median_s"], units.seconds(r["median_s"])) for r in rows]
+    bars = [time_bar(label(row["params"]), row["median_s"]) for row in rows]
     return chart("Time taken", "seconds", bars, log=True)
 
 
@@ -127,4 +123,5 @@ def with_prefixes(axis: Any, unit: str = "") -> None:
 
 
 def panels(result: ResultDict) -> list[Panel]:
-    return [panel for plot in kinds.of(result).plots for panel in plot(result)]
+    plots = () if kinds.is_bare_row(result) else kinds.of(result).plots
+    return [panel for plot in plots for panel in plot(result)]

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from gpubench.output import parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, plain
-from gpubench.schema import ResultDict
+from gpubench.schema import Finding, ResultDict
 
 # No colour is named but a translucent grey, so it suits light and dark themes alike.
 STYLE = """
@@ -45,11 +45,8 @@ def html_block(block: Block) -> str:
     if isinstance(block, Heading):
         return f"<h3>{escaped(block.text)}</h3>"
     if isinstance(block, Sentence):
-        return (
-            f"<p><strong>{escaped(block.text)}</strong></p>"
-            if block.strong
-            else f"<p>{escaped(block.text)}</p>"
-        )
+        text = escaped(block.text)
+        return f"<p><strong>{text}</strong></p>" if block.strong else f"<p>{text}</p>"
     if isinstance(block, Fields):
         rows = (f"<tr><th>{escaped(k)}</th><td>{escaped(v)}</td></tr>" for k, v in block.rows if v)
         return f'<table class="fields">{"".join(rows)}</table>'
@@ -58,17 +55,15 @@ def html_block(block: Block) -> str:
     return f'<div class="scroll"><table><thead>{head}</thead><tbody>{body}</tbody></table></div>'
 
 
-def html_findings(result: ResultDict) -> str:
-    items = [
-        f"<li>{escaped(f['message'])} <em>{escaped(f['advice'])}</em></li>"
-        for f in result["findings"]
-    ]
+def html_findings(found: list[Finding]) -> str:
+    items = [f"<li>{escaped(f['message'])} <em>{escaped(f['advice'])}</em></li>" for f in found]
     return f"<ul>{''.join(items)}</ul>" if items else ""
 
 
 def to_html(result: ResultDict) -> str:
-    """A fragment, for a notebook."""
-    body = "\n".join(map(html_block, parts.blocks(result))) + html_findings(result)
+    """The view as a fragment of HTML, for a notebook."""
+    blocks = parts.blocks(result)
+    body = "\n".join(map(html_block, blocks)) + html_findings(parts.notices(result, blocks))
     return f'<style>{STYLE}</style><div class="gpubench tex2jax_ignore">{body}</div>'
 
 
@@ -102,6 +97,7 @@ def _markdown_block(block: Block) -> str:
 
 
 def to_markdown(result: ResultDict) -> str:
-    pieces = [_markdown_block(block) for block in parts.blocks(result)]
-    pieces += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in result["findings"]]
+    blocks = parts.blocks(result)
+    pieces, found = list(map(_markdown_block, blocks)), parts.notices(result, blocks)
+    pieces += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in found]
     return "\n\n".join(filter(None, pieces)) + "\n"

@@ -1,13 +1,13 @@
 """Pieces that several views share."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 from gpubench import kinds, units
 from gpubench.analysis import reasons
-from gpubench.analysis.diagnosis import MEANINGS
-from gpubench.output.page import Block, Sentence, Table, joined
-from gpubench.schema import GpuInfo, Params, ResultDict, Row, Values
+from gpubench.analysis.findings import MEANINGS
+from gpubench.analysis.judge import NOT_JUDGED
+from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
+from gpubench.schema import Finding, Params, ResultDict, Row, Values
 
 CEILING_HEADER = ["MHz", "Of ceiling", "Of rated"]
 MOST_REASONS = 8
@@ -15,28 +15,30 @@ MOST_REASONS = 8
 
 def shape(params: Params) -> str:
     sizes = units.shape_text([params["m"], params["n"], params["k"]])
-    return sizes if params.get("batch", 1) == 1 else f"{sizes} (batch of {params['batch']})"
+    return sizes if params.get("batch") in (1, None) else f"{sizes} (batch of {params['batch']})"
 
 
 def device(result: ResultDict) -> str:
     return f"{result['device_name'] or 'unknown model'} ({result['device']})"
 
 
-def gpu(result: ResultDict) -> Values:
-    found: GpuInfo = result["system"]["gpus"][int(result["device"].partition(":")[2])]
-    return found
+def measured(result: ResultDict, benchmark: str, **params: object) -> list[Row]:
+    """The result's rows of that kind, and with those parameters, that have a figure."""
+    rows = [row for row in result.get("results", [result]) if row["benchmark"] == benchmark]
+    return [r for r in rows if r["status"] == "ok" and params.items() <= r["params"].items()]
 
 
-def measured(result: ResultDict, benchmark: str) -> list[Values]:
-    """The rows of one benchmark that have a figure."""
-    rows = result.get("results", [result])
-    return [row for row in rows if row["benchmark"] == benchmark and row["median_s"]]
+def share(row: Row, key: str = "percent_of_rated") -> str:
+    return units.percent((row.get("ceiling") or {}).get(key))
+
+
+def rate_at_clock(row: Row, prefix: str = "") -> str:
+    rate = f"{units.number(row[f'{prefix}tflops'])} {units.rate_unit(row['params']['dtype'])}"
+    return f"{rate} at {row[f'{prefix}clock_mhz']:.0f} MHz" if row[f"{prefix}clock_mhz"] else rate
 
 
 def ceiling_cells(row: Row) -> list[str]:
-    ceiling = row["ceiling"] or {}
-    shares = [units.percent(ceiling.get(key)) for key in ("percent_at_clock", "percent_of_rated")]
-    return [units.number(row["clock_mhz"]), *shares]
+    return [units.number(row["clock_mhz"]), share(row, "percent_at_clock"), share(row)]
 
 
 def ceiling_note(result: ResultDict) -> list[Block]:
@@ -65,8 +67,9 @@ def notes(result: ResultDict, label: Callable[[ResultDict], str]) -> list[Block]
     return [Sentence(line) for line in lines]
 
 
-def verdict(result: ResultDict) -> Sentence:
-    return Sentence(f"Verdict: {result['verdict']}, {MEANINGS[result['verdict']]}.", strong=True)
+def verdict(result: ResultDict) -> list[Sentence]:
+    word = result.get("verdict")
+    return [Sentence(f"Verdict: {word}, {MEANINGS[word]}.", strong=True)] if word else []
 
 
 def gap(result: ResultDict) -> list[Block]:
@@ -75,17 +78,15 @@ def gap(result: ResultDict) -> list[Block]:
         return "" if lost is None else ("-" if lost > 0 else "+") + units.number(abs(lost))
 
     rows = [
-        [s["step"], s["evidence"], units.number(s["tflops"]), loss(s)] for s in result["ladder"]
+        [s["step"], s["evidence"], units.number(s["tflops"]), loss(s)]
+        for s in result.get("ladder") or ()
     ]
     return [Table(["Step", "Evidence", "TFLOPS", "Change"], rows, labels=2)] if rows else []
 
 
-def of_rated(row: Row) -> str:
-    return units.percent((row["ceiling"] or {}).get("percent_of_rated"))
-
-
-def readings(values: Mapping[str, Any]) -> str:
-    """Those of the clock, power, temperature and clock-event reasons that are known."""
+def readings(telemetry: Values | None, **replaced: object) -> str:
+    """The clock, power, temperature and clock-event reasons, as far as they are known."""
+    values = {**(telemetry or {}), **replaced}
     power_w, limit_w = values.get("power_w"), values.get("power_limit_w")
     parts = (
         values.get("clock_mhz") and f"{values['clock_mhz']:.0f} MHz",
@@ -97,4 +98,16 @@ def readings(values: Mapping[str, Any]) -> str:
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    return kinds.of(result).view(result)
+    """The result's view. A row that is taken out of its result shows its figure or its reason."""
+    if (view := kinds.of(result).view) and not kinds.is_bare_row(result):
+        return view(result)
+    key = kinds.figure(result) if result["status"] == "ok" else "reason"
+    shown = {**result["params"], key: result.get(key)}
+    facts = [(name, str(value)) for name, value in shown.items() if value is not None]
+    return [Heading(result["benchmark"]), Fields(facts), *verdict(result)]
+
+
+def notices(result: ResultDict, shown: list[Block]) -> list[Finding]:
+    """The findings to show under a view. Why nothing was judged matters only beside a verdict."""
+    asked = any(block in shown for block in verdict(result))
+    return [found for found in result["findings"] if asked or found["code"] != NOT_JUDGED]

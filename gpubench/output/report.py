@@ -6,7 +6,6 @@ import io
 from importlib.util import find_spec
 
 from gpubench import kinds
-from gpubench.analysis.findings import VERDICTS
 from gpubench.output import charts, machine, markup, parts
 from gpubench.output.page import Block, Heading, plain
 from gpubench.schema import ResultDict
@@ -69,8 +68,8 @@ def to_page(result: ResultDict) -> str:
     assert isinstance(heading, Heading)
     if kinds.of(result).view is machine.system:
         heading, blocks = Heading("Hardware"), [heading, *blocks]
-    verdict = [parts.verdict(result)] if result.get("verdict") in VERDICTS else []
-    lead = "".join(map(markup.html_block, verdict)) + markup.html_findings(result)
+    verdict = parts.verdict(result)
+    lead = "".join(map(markup.html_block, verdict)) + markup.html_findings(result["findings"])
     kind = result["verdict"] if verdict else ""
     pieces = [
         lead and f'<div class="verdict {kind}">{lead}</div>',

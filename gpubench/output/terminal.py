@@ -46,12 +46,12 @@ def _draw(block: Block) -> RenderableType:
 
 
 def render(result: ResultDict) -> RenderableType:
-    pieces = [_draw(block) for block in parts.blocks(result)]
+    blocks = parts.blocks(result)
     notes = [
         (_text("*", "yellow"), _text(f"{found['message']} {found['advice']}"))
-        for found in result["findings"]
+        for found in parts.notices(result, blocks)
     ]
-    return Group(*pieces, *([_grid(notes, indent=0)] if notes else []))
+    return Group(*map(_draw, blocks), *([_grid(notes, indent=0)] if notes else []))
 
 
 def to_text(result: ResultDict) -> str:

@@ -1,16 +1,16 @@
-"""load: a saved result, as it was."""
+"""Reads a saved result, and checks it against the schema."""
 
+import functools
 import gc
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from gpubench import kinds
-from gpubench.analysis.findings import VERDICTS
-from gpubench.schema import ResultDict, Values
+from gpubench.errors import InputValueError
+from gpubench.schema import ENVELOPE, Check, ResultDict, Row, Values, checker
 from gpubench.version import SCHEMA
 
 Source = str | os.PathLike[str] | Values
@@ -18,22 +18,11 @@ Source = str | os.PathLike[str] | Values
 MAX_BYTES = 64 * 10**6
 MAX_DEPTH = 16
 """A result nests six deep."""
-
-
-@contextmanager
-def reading(name: str) -> Iterator[None]:
-    """Turns the faults of using a result whose keys were edited into one message."""
-    try:
-        yield
-    except (LookupError, TypeError, AttributeError, ArithmeticError, ValueError) as error:
-        cause = (
-            f"it lacks {error}" if isinstance(error, KeyError) else "a value is of the wrong kind"
-        )
-        raise ValueError(f"{name} is damaged: {cause}; save it again from gpubench") from None
+_ENVELOPE = checker(ENVELOPE | {"results*": [ENVELOPE]})
 
 
 def _refuse_constant(word: str) -> None:
-    raise ValueError(f"it holds {word}")
+    raise InputValueError(f"it holds {word}")
 
 
 def _is_too_deep(value: object) -> bool:
@@ -48,46 +37,74 @@ def _decode(name: str, data: bytes) -> Any:
         # From bytes, json itself tells UTF-8, UTF-16 and UTF-32 apart, with or without their mark.
         value = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:
-        raise ValueError(f"{name} is nested too deeply to be a result") from None
+        raise InputValueError(f"{name} is nested too deeply to be a result") from None
     except json.JSONDecodeError as error:
         if not error.doc.lstrip().startswith("{"):
             kind = "not JSON" if error.doc.strip() else "empty"
-            raise ValueError(
+            raise InputValueError(
                 f"{name} is {kind}; gpubench reads the .json files that it saves"
             ) from None
         cut = not error.doc[error.pos :].strip() or not error.doc.rstrip().endswith("}")
         fault = "is cut short" if cut and "Extra" not in error.msg else "is not valid JSON"
-        raise ValueError(
+        raise InputValueError(
             f"{name} {fault} ({error.msg}, line {error.lineno}); save it again"
         ) from None
     except ValueError as error:
         cause = (
             "it is cut short or not text" if isinstance(error, UnicodeError) else str(error)[:80]
         )
-        raise ValueError(f"{name} is not a result: {cause}") from None
+        raise InputValueError(f"{name} is not a result: {cause}") from None
     if isinstance(value, dict) and _is_too_deep(value):
-        raise ValueError(f"{name} is nested too deeply to be a result")
+        raise InputValueError(f"{name} is nested too deeply to be a result")
     return value
 
 
-def _is_result(value: object) -> bool:
-    types = {"schema": int, "benchmark": str, "params": dict, "findings": list}
-    return isinstance(value, dict) and all(
-        isinstance(value.get(k), kind) for k, kind in types.items()
-    )
+@functools.cache
+def _checks(name: str) -> tuple[Check, Check]:
+    """For a whole result of that kind, and for one of its rows."""
+    kind = kinds.find(name)
+    return checker(kind.keys), checker(kind.row or {})
 
 
-def _require_printable(result: ResultDict) -> None:
-    """Damage shows now, and not when the result is used."""
-    texts = [found[key] for found in result["findings"] for key in ("code", "message", "advice")]
-    for found in result["findings"]:
-        VERDICTS.index(found["severity"])
-    for block in kinds.of(result).view(result):
-        rows = getattr(block, "rows", None)
-        texts += [block.text] if rows is None else [cell or "" for row in rows for cell in row]
-    "".join(texts)
-    for row in result.get("results", [result]):
-        sum(row.get("samples_s") or ())
+def _row_fault(row: Row, gpus: int | None) -> str | None:
+    device = row.get("device") or "cpu"
+    if gpus is not None and device != "cpu" and int(device[4:]) >= gpus:
+        return f" is of {device}, which its system lacks"
+    if row["status"] != "ok":
+        return None if row.get("reason") else " lacks 'reason'"
+    return _checks(row["benchmark"])[1](row) if "results" not in row or "samples_s" in row else None
+
+
+def _fault(result: ResultDict) -> str | None:
+    """The first way in which it differs from what schema.py and its kind declare."""
+    if fault := _ENVELOPE(result) or (
+        not kinds.is_bare_row(result) and _checks(result["benchmark"])[0](result)
+    ):
+        return fault
+    gpus = len(result["system"]["gpus"] or ()) if result.get("system") else None
+    for index, row in enumerate(result.get("results") or ()):
+        if fault := _row_fault(row, gpus):
+            return f".results[{index}]{fault}"
+    return _row_fault(result, gpus)
+
+
+def checked(name: str, value: Any) -> ResultDict:
+    """The value, if it is a whole result that this version can read."""
+    schema = value.get("schema") if isinstance(value, dict) else None
+    if not isinstance(schema, int) or not isinstance(value.get("benchmark"), str):
+        raise InputValueError(f"{name} is not a gpubench result; save one with -o FILE.json")
+    if schema > SCHEMA:
+        raise InputValueError(
+            f"{name} has the newer schema {schema}, and this reads {SCHEMA}; upgrade gpubench"
+        )
+    if not kinds.of(value).view:
+        raise InputValueError(
+            f"{name} holds a kind of result that this gpubench lacks; upgrade gpubench"
+        )
+    if fault := _fault(value):
+        where = fault[1:] if fault.startswith(".") else f"it{fault}"
+        raise InputValueError(f"{name} is damaged: {where}; save it again from gpubench")
+    return value  # type: ignore[no-any-return]
 
 
 def read(path: str | os.PathLike[str]) -> ResultDict:
@@ -95,32 +112,16 @@ def read(path: str | os.PathLike[str]) -> ResultDict:
     with Path(name).expanduser().open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
-        raise ValueError(f"{name} is over {MAX_BYTES // 10**6} MB, the most that gpubench reads")
+        raise InputValueError(
+            f"{name} is over {MAX_BYTES // 10**6} MB, the most that gpubench reads"
+        )
     return parse(name, data)
 
 
-def obtain(source: Source) -> Values:
-    if not isinstance(source, dict):
-        return read(source)  # type: ignore[arg-type]
-    if not _is_result(source):
-        raise ValueError("that dict is not a gpubench result")
-    return source
+def obtain(source: Source) -> ResultDict:
+    """A result from its file, or the one given."""
+    return checked("that dict", source) if isinstance(source, Mapping) else read(source)
 
 
 def parse(name: str, data: bytes) -> ResultDict:
-    value = _decode(name, data)
-    schema = value.get("schema") if isinstance(value, dict) else None
-    if isinstance(schema, int) and schema > SCHEMA:
-        raise ValueError(
-            f"{name} has the newer schema {schema}, and this reads {SCHEMA}; upgrade gpubench"
-        )
-    rows = value.get("results", []) if _is_result(value) else None
-    if not isinstance(rows, list) or not all(map(_is_result, rows)):
-        raise ValueError(f"{name} is JSON but not a gpubench result; save one with -o FILE.json")
-    if value["benchmark"] not in kinds.NAMES:
-        raise ValueError(
-            f"{name} holds a kind of result that this gpubench lacks; upgrade gpubench"
-        )
-    with reading(name):
-        _require_printable(value)
-    return value  # type: ignore[no-any-return]
+    return checked(name, _decode(name, data))

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from gpubench.errors import InputValueError
 from gpubench.output import markup, report, rows
 from gpubench.schema import ResultDict
 
@@ -27,7 +28,9 @@ FORMATS: dict[str, Callable[[ResultDict], str]] = {
 def _format(path: str | os.PathLike[str]) -> Callable[[ResultDict], str]:
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
-        raise ValueError(f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format")
+        raise InputValueError(
+            f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format"
+        )
     return FORMATS[suffix]
 
 

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+from gpubench.errors import InputValueError
+
 ROOT = Path("/")
 MAX_FILE_BYTES = 16 * 2**20  # the cpuinfo of 4,096 x86 CPUs is about 8 MB
 MAX_CPUS = 2**16
@@ -16,7 +18,9 @@ def read(path: Path) -> str:
     except OSError:
         return ""
     if len(text) > MAX_FILE_BYTES:
-        raise ValueError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not the kernel's")
+        raise InputValueError(
+            f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not the kernel's"
+        )
     return text.strip()
 
 

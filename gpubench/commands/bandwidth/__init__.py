@@ -4,14 +4,17 @@ import math
 from collections.abc import Iterable, Sequence
 from functools import partial
 
-from gpubench import arguments, devices, ranges, units
-from gpubench.arguments import MAX_REPS, Count
+from gpubench import arguments, ranges, schema, units
+from gpubench.analysis.evidence import of_stream
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.memory import MEMORY
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.bandwidth import view
-from gpubench.devices import DeviceName
-from gpubench.kinds import Command, Kind
-from gpubench.output import progress
+from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Plan, Runner, Steps, running
+from gpubench.schema import AMOUNT, MEASURED, POSITIVE
 
 ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "dot": 2}
 
@@ -46,23 +49,20 @@ def bandwidth(
     ops = ops or (list(ARRAYS) if sizes is None else ["read"])
     automatic = arguments.is_auto(sizes)
     listed = [] if automatic else ranges.numbers("sizes", sizes, partial(arguments.size, "sizes"))
-    samples, cpus = arguments.count("reps", reps, MAX_REPS), arguments.threads(threads)
-    runner = Runner(devices.resolve(device), cpus)
-    listed = _curve(runner) if automatic else listed
-
-    rows = []
-    with progress.show("bandwidth"):
+    samples, rows = arguments.reps(reps), []
+    with running("bandwidth", device, threads) as runner:
+        listed = _curve(runner) if automatic else listed
         for each in ops:
             for size in listed:
-                measure = partial(measure_stream, runner, each, size, samples, CURVE_TUNING_S)
+                measure = partial(_measure, runner, each, size, samples, CURVE_TUNING_S)
                 rows.append(runner.attempt("bandwidth", {"op": each, "size": size}, measure))
             if not listed:
-                rows.append(measure_stream(runner, each, None, samples, TUNING_S))
+                rows.append(_measure(runner, each, None, samples, TUNING_S))
     params = {"op": ops, "sizes": listed or None, "reps": samples}
     return runner.gather("bandwidth", params, rows, cache_bytes=runner.cache_bytes)
 
 
-def default_size(runner: Runner) -> int:
+def _default_size(runner: Runner) -> int:
     cache = runner.cache_bytes or 0
     if runner.gpu:
         wanted = max(GPU_CACHES * cache, GPU_LEAST_BYTES)
@@ -73,12 +73,12 @@ def default_size(runner: Runner) -> int:
 
 def _curve(runner: Runner) -> list[int]:
     cache = runner.cache_bytes or CPU_LEAST_BYTES // 8
-    first, last = int(math.log2(cache)) - 5, int(math.log2(max(default_size(runner), 4)))
+    first, last = int(math.log2(cache)) - 5, int(math.log2(max(_default_size(runner), 4)))
     return [2**power for power in range(min(first, last), last + 1)]
 
 
-def measure_stream(runner: Runner, op: str, size: int | None, reps: int, tuning_s: float) -> Result:
-    n = max(1, (size or default_size(runner)) // (4 * ARRAYS[op]))
+def _measure(runner: Runner, op: str, size: int | None, reps: int, tuning_s: float) -> Result:
+    n = max(1, (size or _default_size(runner)) // (4 * ARRAYS[op]))
     footprint = 4 * n * ARRAYS[op]
     traffic = SWEPT_CACHES["gpu" if runner.gpu else "cpu"] * (runner.cache_bytes or 0)
     result = runner.measure(
@@ -89,16 +89,28 @@ def measure_stream(runner: Runner, op: str, size: int | None, reps: int, tuning_
         sweeps=max(1, traffic // footprint),
         budget_s=tuning_s,
     )
-    return runner.add_memory_ceiling(result, footprint, warn=size is None)
+    return runner.add_memory_ceiling(result, footprint)
 
 
+def _in_checkup(plan: Plan) -> Steps:
+    for op in ARRAYS if plan.full else ("read", "copy"):
+        yield {"op": op}, partial(_measure, plan.runner, op, None, 10, TUNING_S)
+
+
+_PARAMS = {"op": str, "size threads*": POSITIVE}
 KIND = Kind(
     "bandwidth",
     run=bandwidth,
     view=view.blocks,
-    plots=(
-        view.op_bars,
-        view.bandwidth_by_size,
-    ),
-    command=Command(several=("op", "sizes")),
+    plots=(view.op_bars, view.bandwidth_by_size),
+    keys=schema.rows("bandwidth", _PARAMS, {"level*": str})
+    | {"params": {"sizes?": list}, "cache_bytes?": AMOUNT},
+    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
+    figure="gbps",
+    job=("op", "size"),
+    chooses=lambda result: not result["params"]["sizes"],
+    evidence=lambda e: [of_stream(e, e.row["params"]["size"], meant_for_memory=e.chosen or None)],
+    rules=(CLOCK, CEILINGS, MEMORY),
+    part=Part(2, _in_checkup, view.summary),
+    command=Command(several=["op", "sizes"]),
 )

@@ -1,21 +1,26 @@
 """How a result of `bandwidth` is shown."""
 
+from collections.abc import Iterator
+
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table, joined
-from gpubench.schema import ResultDict
+from gpubench.schema import ResultDict, Row
+
+
+def _theoretical_gbps(rows: list[Row]) -> float | None:
+    return next((row["ceiling"]["rated"] for row in rows if row["ceiling"]), None)
+
+
+def _cells(row: Row) -> list[str]:
+    job = [row["params"]["op"], row.get("level") or "", units.size(row["params"]["size"])]
+    return [*job, units.number(row["gbps"], 4), parts.share(row)]
 
 
 def blocks(result: ResultDict) -> list[Block]:
     rows = result["results"]
-    cells = [
-        [
-            *(row["params"]["op"], row.get("level") or "", units.size(row["params"]["size"])),
-            *(units.number(row["gbps"], 4), parts.of_rated(row)),
-        ]
-        for row in rows
-    ]
-    pins = next((row["ceiling"]["rated"] for row in rows if row["ceiling"]), None)
+    cells = list(map(_cells, rows))
+    pins = _theoretical_gbps(rows)
     threads = next((row["params"]["threads"] for row in rows if "threads" in row["params"]), None)
     cache = result["cache_bytes"] and f"the cache holds {units.size(result['cache_bytes'])}"
     facts = joined(
@@ -32,11 +37,8 @@ def blocks(result: ResultDict) -> list[Block]:
 def op_bars(result: ResultDict) -> charts.Panels:
     rows = [] if result["params"].get("sizes") else parts.measured(result, "bandwidth")
     axis = "GB/s" + "; grey is the pins' rate" * any(row["ceiling"] for row in rows)
-    return charts.chart(
-        "Memory bandwidth",
-        axis,
-        [charts.rate_bar(row["params"]["op"], row, "gbps") for row in rows],
-    )
+    bars = [charts.rate_bar(row["params"]["op"], row, "gbps") for row in rows]
+    return charts.chart("Memory bandwidth", axis, bars)
 
 
 def bandwidth_by_size(result: ResultDict) -> charts.Panels:
@@ -48,12 +50,16 @@ def bandwidth_by_size(result: ResultDict) -> charts.Panels:
     def paint(axes: charts.Axes) -> None:
         charts.draw_lines(axes, lines)
         charts.mark(axes, "the cache's size", x=result["cache_bytes"])
-        charts.mark(
-            axes,
-            "the pins' rate",
-            y=next((r["ceiling"]["rated"] for r in rows if r["ceiling"]), None),
-        )
+        charts.mark(axes, "the pins' rate", y=_theoretical_gbps(rows))
         axes.set(xlabel="bytes", ylabel="GB/s", ylim=0)
 
     if lines:
         yield charts.Panel("From cache to memory", paint)
+
+
+def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
+    def rate(row: Row) -> str:
+        share = f" ({parts.share(row)})" if row["ceiling"] else ""
+        return f"{row['params']['op']} {units.number(row['gbps'])} GB/s{share}"
+
+    yield "Memory", joined(*map(rate, parts.measured(checkup, "bandwidth")))

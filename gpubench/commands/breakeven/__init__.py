@@ -4,19 +4,18 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpubench import arguments, devices
-from gpubench.arguments import Count
+from gpubench import arguments, schema
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.breakeven import view
 from gpubench.commands.breakeven.view import WAYS
 from gpubench.commands.matmul.measure import CPU_DTYPES, matmul_params, measure_matmul
 from gpubench.commands.vector_add import MAX_WORK
-from gpubench.devices import CPU, DeviceName
-from gpubench.errors import OutOfMemoryError, UnsupportedError
+from gpubench.devices import CPU
+from gpubench.errors import InputValueError, OutOfMemoryError, UnsupportedError
 from gpubench.kinds import Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
-from gpubench.schema import GpuInfo, Row, Values
+from gpubench.runner import Runner, running
+from gpubench.schema import POSITIVE, Row, Values
 from gpubench.system import cold_start, libraries, limits
 
 SIZES = {
@@ -56,13 +55,12 @@ def breakeven(
         "threads": arguments.threads(threads),
     }
     if params["op"] == "add" and params["dtype"] != "fp32":
-        raise ValueError("add is in fp32; leave dtype out, or set op to matmul")
+        raise InputValueError("add is in fp32; leave dtype out, or set op to matmul")
     if params["op"] == "matmul" and params["work"] != 1:
-        raise ValueError("work applies to add alone; leave it out")
-    runner = Runner(devices.resolve_gpu(device, "breakeven"), params["threads"])
+        raise InputValueError("work applies to add alone; leave it out")
     rows: list[Result] = []
     points: list[dict[str, Any]] = []
-    with progress.show("breakeven"):
+    with running("breakeven", device, threads, needs_gpu=True) as runner:
         startup_s, reason = _startup(runner, params)
         for size, cpu, gpu in _pairs(runner, params, started + params["seconds"]):
             rows += [cpu, gpu]
@@ -82,7 +80,7 @@ def breakeven(
 
 
 def _startup(runner: Runner, params: dict[str, Any]) -> tuple[float | None, str | None]:
-    """For a product, that includes loading cuBLAS."""
+    """A new process's start-up, with cuBLAS's for a matmul; or why that is unknown."""
     given: dict[str, Any] = {"device": runner.device.gpu}
     try:
         if params["op"] == "add":
@@ -130,7 +128,7 @@ def _pairs(
         yield size, cpu, gpu
 
 
-def point(size: int, cpu: Row, gpu: GpuInfo, startup_s: float | None) -> dict[str, Any]:
+def point(size: int, cpu: Row, gpu: Row, startup_s: float | None) -> dict[str, Any]:
     """The CPU's time for one size, and the GPU's in each of the three ways."""
     with_transfers = gpu["median_s"] + gpu["transfer_s"]
     extra_allocation_s = max(0, gpu["phases_s"]["allocation"] - cpu["phases_s"]["allocation"])
@@ -158,4 +156,12 @@ KIND = Kind(
     run=breakeven,
     view=view.blocks,
     plots=(view.time_by_size,),
+    slow_by_design=True,
+    keys=schema.rows("vector_add matmul", {})
+    | {
+        "params": {"op dtype": str, "work": int},
+        "points": [{"size cpu_s kernel_s with_transfers_s cold_s?": POSITIVE}],
+        "breakeven": {f"{way}?": POSITIVE for way in WAYS},
+        "largest": POSITIVE,
+    },
 )

@@ -18,9 +18,9 @@ def blocks(result: ResultDict) -> list[Block]:
 
     def answer(way: str) -> str | None:
         size = result["breakeven"][way]
-        if size == points[0]["size"]:
+        if points and size == points[0]["size"]:
             return f"at every size tried, from n = {size:,}"
-        if size or points[0][f"{way}_s"]:
+        if size or any(point[f"{way}_s"] for point in points):
             return f"from n = {size:,}" if size else f"never, up to n = {result['largest']:,}"
         return None
 
@@ -45,7 +45,7 @@ def time_by_size(result: ResultDict) -> charts.Panels:
     lines = {
         name: [(point["size"], point[f"{way}_s"]) for point in result["points"]]
         for way, name in names.items()
-        if result["points"][0][f"{way}_s"]
+        if all(point[f"{way}_s"] for point in result["points"])
     }
 
     def paint(axes: charts.Axes) -> None:
@@ -53,4 +53,5 @@ def time_by_size(result: ResultDict) -> charts.Panels:
         axes.set(xlabel="n", yscale="log")
         charts.with_prefixes(axes.yaxis, "s")
 
-    yield charts.Panel(f"{result['params']['op']}: the CPU against the GPU", paint)
+    if result["points"]:
+        yield charts.Panel(f"{result['params']['op']}: the CPU against the GPU", paint)

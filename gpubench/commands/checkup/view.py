@@ -1,16 +1,15 @@
 """How a result of `checkup` is shown."""
 
-from gpubench import units
+from gpubench import kinds, units
 from gpubench.commands.bandwidth.view import op_bars
 from gpubench.commands.compare.view import rate_bars
-from gpubench.commands.latency.view import SHORT_COSTS
 from gpubench.commands.peak.view import peak_bars
 from gpubench.commands.sustain.view import timeline
+from gpubench.kinds import Part
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
-from gpubench.schema import ResultDict, Row, Values
+from gpubench.schema import Params, ResultDict
 
-WAYS = {"to_device": "in", "from_device": "out", "both": "both ways"}
 STEPS = {
     "sparse headline": "sparse",
     "dense rating": "dense",
@@ -21,82 +20,14 @@ STEPS = {
 }
 
 
-def _share(row: Row, key: str) -> str:
-    return units.percent((row.get("ceiling") or {}).get(key))
+def all_parts() -> list[tuple[str, Part]]:
+    found = [(kind.name, kind.part) for kind in map(kinds.find, kinds.NAMES) if kind.part]
+    return sorted(found, key=lambda named: named[1].order)
 
 
-def _peaks(result: ResultDict) -> list[Block]:
-    by_dtype: dict[str, list[Values]] = {}
-    for row in parts.measured(result, "peak"):
-        by_dtype.setdefault(row["params"]["dtype"], []).append(row)
-    cells = []
-    for dtype, rows in by_dtype.items():
-        loops = [row for row in rows if row["params"]["unit"] != "gemm"]
-        loop = max(loops, key=lambda row: row["tflops"], default={})
-        best = next((row for row in rows if row["params"]["unit"] == "gemm"), {})
-        rated = ((best or loop).get("ceiling") or {}).get("rated")
-        cells.append(
-            [
-                *(dtype, units.number(rated)),
-                (">=" if loop.get("lower_bound") else "") + units.number(loop.get("tflops")),
-                *(_share(loop, "percent_at_clock"), units.number(best.get("tflops"))),
-                _share(best, "percent_of_rated"),
-            ]
-        )
-    header = ["TFLOPS", "Rated", "Bare loop", "Of ceiling", "Best product", "Of rated"]
-    return [Table(header, cells).trimmed()] if cells else []
-
-
-def _cpu(result: ResultDict) -> str:
-    rows = [row for row in parts.measured(result, "matmul") if row["device"] == "cpu"]
-    rates = joined(*(f"{units.number(r['tflops'])} TFLOPS in {r['params']['dtype']}" for r in rows))
-    if not rows:
-        return ""
-    speedup = result["speedup"] and f"the GPU is {units.speed_ratio(result['speedup'])}"
-    return joined(f"{rates} on {rows[0]['params']['threads']} threads", speedup, separator="; ")
-
-
-def _memory(result: ResultDict) -> str:
-    return joined(
-        *(
-            joined(
-                f"{row['params']['op']} {units.number(row['gbps'])} GB/s",
-                row["ceiling"] and f"({_share(row, 'percent_of_rated')})",
-                separator=" ",
-            )
-            for row in parts.measured(result, "bandwidth")
-        )
-    )
-
-
-def _copies(result: ResultDict, memory: str) -> str:
-    rows = [row for row in parts.measured(result, "transfer") if row["params"]["op"] == "bandwidth"]
-    link = memory == "pinned" and result["link"]
-    return joined(
-        *(
-            f"{units.number(row['gbps'])} GB/s {WAYS[row['params']['direction']]}"
-            for row in rows
-            if row["params"]["memory"] == memory
-        ),
-        link and f"on PCIe Gen{link['generation']} x{link['width']}",
-    )
-
-
-def _sustained(result: ResultDict) -> str:
-    return joined(
-        *(
-            joined(
-                f"{units.number(row['settled_tflops'])} in {row['params']['dtype']} after "
-                f"{row['elapsed_s']:.0f} s",
-                parts.readings(
-                    (row["telemetry"] or {})
-                    | {"clock_mhz": row["settled_clock_mhz"], "reasons": None}
-                ),
-                separator=": ",
-            )
-            for row in parts.measured(result, "sustain")
-        )
-    )
+def _label(params: Params) -> str:
+    words = (params.get(key) for key in ("dtype", "unit", "op", "direction"))
+    return joined(*words, separator=" ") or "A part"
 
 
 def _machine(result: ResultDict) -> str:
@@ -108,37 +39,22 @@ def _machine(result: ResultDict) -> str:
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    gap = " -> ".join(f"{units.number(s['tflops'])} {STEPS[s['step']]}" for s in result["ladder"])
-    facts = [
-        ("CPU", _cpu(result)),
-        ("Memory", _memory(result)),
-        ("Copies", _copies(result, "pinned")),
-        ("Pageable", _copies(result, "pageable")),
-        *(
-            (SHORT_COSTS[row["params"]["op"]], units.seconds(row["median_s"]))
-            for row in parts.measured(result, "latency")
-            if row["params"]["op"] in SHORT_COSTS
-        ),
-        ("Sustained", _sustained(result)),
-        ("The gap", "" if result["params"]["full"] else gap),
-    ]
-    quiet = {**result, "device_reason": None, "interrupted": False}  # findings say those
+    items = [item for _, part in all_parts() for item in part.summary(result)]
+    steps = (
+        f"{units.number(s['tflops'])} {STEPS.get(s['step'], s['step'])}"
+        for s in result.get("ladder") or ()
+    )
+    full = result["params"]["full"]
+    facts = [item for item in items if isinstance(item, tuple)]
+    said = {**result, "device_reason": None, "interrupted": False}  # by the findings
     return [
         Heading(f"Check-up of {parts.device(result)}"),
         Sentence(_machine(result)),
-        *_peaks(result),
-        Fields(facts),
-        *(parts.gap(result) if result["params"]["full"] else []),
-        *parts.notes(
-            quiet,
-            lambda p: (
-                joined(
-                    p.get("dtype"), p.get("unit"), p.get("op"), p.get("direction"), separator=" "
-                )
-                or "A part"
-            ),
-        ),
-        parts.verdict(result),
+        *(item for item in items if isinstance(item, Table)),
+        Fields([*facts, ("The gap", "" if full else " -> ".join(steps))]),
+        *(parts.gap(result) if full else []),
+        *parts.notes(said, _label),
+        *parts.verdict(result),
     ]
 
 

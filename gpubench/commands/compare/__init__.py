@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from gpubench import arguments, devices
-from gpubench.analysis import review
-from gpubench.analysis.findings import finding, merged
-from gpubench.arguments import MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.analysis.findings import finding
+from gpubench.arguments import Count, DeviceName, Size
 from gpubench.commands.compare import view
 from gpubench.commands.matmul.measure import (
     CPU_DTYPES,
     DISTRIBUTIONS,
-    Size,
     matmul_params,
     measure_matmul,
     shape_for_cpu,
     time_padded_shape,
 )
-from gpubench.devices import CPU, DeviceName
+from gpubench.devices import CPU
+from gpubench.errors import InputValueError
 from gpubench.kinds import Command, Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Runner, running
+from gpubench.schema import MATMUL, POSITIVE
 
 AUTO_CPU_S = 2.0
 
@@ -49,7 +48,7 @@ def compare(
         tune: time the library's candidates and use the fastest, rather than its first choice.
     """
     shape = None if arguments.is_auto(size) else arguments.shape(size)
-    samples = arguments.count("reps", reps, MAX_REPS)
+    samples = arguments.reps(reps)
     gpu_dtype = arguments.dtype(dtype)
     cpu_dtype = gpu_dtype if gpu_dtype in CPU_DTYPES else "fp32"
     options: dict[str, Any] = {
@@ -58,39 +57,30 @@ def compare(
         "threads": arguments.threads(threads),
         "tune": arguments.flag("tune", tune),
     }
-    target = devices.resolve(device)
-    if target == CPU:
-        raise ValueError("device names the GPU to compare with; for the CPU alone, use matmul")
-    runner, cpu_runner = Runner(target), Runner(CPU)
-
-    with progress.show("compare"):
-        shape = shape or shape_for_cpu(
-            cpu_runner, AUTO_CPU_S / (samples + 1), cpu_dtype, options["threads"]
-        )
+    with running("compare", device) as runner:
+        if runner.device == CPU:
+            raise InputValueError("device names the GPU to compare with; for the CPU, use matmul")
+        host, run_s = Runner(CPU), AUTO_CPU_S / (samples + 1)
+        shape = shape or shape_for_cpu(host, run_s, cpu_dtype, options["threads"])
         params = matmul_params(shape, samples, gpu_dtype, **options)
         # The GPU goes first: it is quick, so its errors come before the CPU's long half.
         gpu = measure_matmul(runner, params, transfers=True) if runner.gpu else None
         if gpu:
             time_padded_shape(runner, gpu)
-        cpu = measure_matmul(cpu_runner, params | {"dtype": cpu_dtype})
+        cpu = measure_matmul(host, params | {"dtype": cpu_dtype})
 
-    results = [cpu, gpu] if gpu else [cpu]
-    findings = merged(results)
-    if cpu_dtype != gpu_dtype:
-        message = f"The CPU has no {gpu_dtype}, so it multiplied in fp32."
-        findings.insert(0, finding("cpu_dtype", message, "For like with like, use fp32 or fp64."))
+    message = f"The CPU has no {gpu_dtype}, so it multiplied in fp32."
+    widened = finding("cpu_dtype", message, "For like with like, use fp32 or fp64.")
     recorded = {key: params[key] for key in ("size", "m", "n", "k", "reps", "dtype", *options)}
     resolved = {"cpu_dtype": cpu_dtype, "threads": cpu["params"]["threads"]}
-    result = runner.gather(
+    return runner.gather(
         "compare",
         recorded | resolved,
-        results,
+        [cpu, gpu] if gpu else [cpu],
         speedup=gpu and cpu["median_s"] / gpu["median_s"],
         speedup_with_transfers=gpu and cpu["median_s"] / (gpu["median_s"] + gpu["transfer_s"]),
-        findings=findings,
+        findings=[widened] * (cpu_dtype != gpu_dtype),
     )
-    result.update(review.conclusions(result))
-    return result
 
 
 KIND = Kind(
@@ -98,5 +88,7 @@ KIND = Kind(
     run=compare,
     view=view.blocks,
     plots=(view.rate_bars,),
-    command=Command(several=("size",)),
+    keys=schema.rows("matmul", MATMUL, {"total_s transfer_s*": POSITIVE})
+    | {"params": MATMUL | {"reps threads": int}, "speedup? speedup_with_transfers?": POSITIVE},
+    command=Command(several=["size"]),
 )

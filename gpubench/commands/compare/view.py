@@ -3,41 +3,30 @@
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict
+from gpubench.schema import ResultDict, Row
+
+
+def _cells(row: Row) -> list[str]:
+    figures = (units.number(row[key]) for key in ("total_s", "tflops"))
+    return [row["device"], row["device_name"] or "unknown model", row["params"]["dtype"], *figures]
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    params = result["params"]
-    rows = [
-        [
-            side["device"],
-            side["device_name"] or "unknown model",
-            side["params"]["dtype"],
-            units.number(side["total_s"]),
-            units.number(side["tflops"]),
-        ]
-        for side in result["results"]
+    params, sides = result["params"], result["results"]
+    cells = list(map(_cells, sides))
+    title = f"Matrix product of size {parts.shape(params)}, {params['reps']} times, answers checked"
+    head: list[Block] = [
+        Heading(title),
+        Table(["Device", "Model", "dtype", "Total s", "TFLOPS"], cells, labels=3),
     ]
-    blocks: list[Block] = [
-        Heading(
-            f"Matrix product of size {parts.shape(params)}, {params['reps']} times, answers checked"
-        ),
-        Table(["Device", "Model", "dtype", "Total s", "TFLOPS"], rows, labels=3),
-    ]
-    if result["speedup"] is None:
-        return [*blocks, Sentence(f"No GPU to compare with: {result['device_reason']}.")]
-    transfer = units.seconds(result["results"][1]["transfer_s"])
+    if not result["speedup"] or not result["speedup_with_transfers"] or not sides:
+        return [*head, Sentence(f"No GPU to compare with: {result['device_reason']}.")]
+    alone, in_all = (units.speed_ratio(result[k]) for k in ("speedup", "speedup_with_transfers"))
+    copies = f"{units.seconds(sides[-1].get('transfer_s'))} to copy each product in and out"
     return [
-        *blocks,
-        Sentence(
-            f"The GPU is {units.speed_ratio(result['speedup'])} than the CPU "
-            f"on {params['threads']} threads.",
-            strong=True,
-        ),
-        Sentence(
-            f"With transfers ({transfer} to copy each product in and out), it is "
-            f"{units.speed_ratio(result['speedup_with_transfers'])}."
-        ),
+        *head,
+        Sentence(f"The GPU is {alone} than the CPU on {params['threads']} threads.", strong=True),
+        Sentence(f"With transfers ({copies}), it is {in_all}."),
     ]
 
 

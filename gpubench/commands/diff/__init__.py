@@ -5,6 +5,7 @@ from gpubench.arguments import Count
 from gpubench.commands.diff import pairs, view
 from gpubench.kinds import Kind
 from gpubench.result import Result, new_result
+from gpubench.schema import AMOUNT
 from gpubench.storage import reader
 from gpubench.storage.reader import Source
 
@@ -19,27 +20,32 @@ def diff(old: Source, new: Source, *, threshold: Count = "5%") -> Result:
     """
     share = arguments.share("threshold", threshold)
     results = reader.obtain(old), reader.obtain(new)
-    with reader.reading("a result"):
-        before, after = map(pairs.measurements, results)
-        rows = [
-            new_result("diff", row["params"], label=label, **pairs.judge(row, after[key][1], share))
-            for key, (label, row) in before.items()
-            if key in after
-        ]
-        return new_result(
-            "diff",
-            {"threshold": share},
-            results=rows,
-            regression=any(pair["change"] == "slower" for pair in rows),
-            changes=pairs.changes(*results),
-            only_in_old=[label for key, (label, _) in before.items() if key not in after],
-            only_in_new=[label for key, (label, _) in after.items() if key not in before],
-        )
+    before, after = map(pairs.measurements, results)
+    rows = [
+        new_result("diff", row["params"], label=label, **pairs.compare(row, after[key][1], share))
+        for key, (label, row) in before.items()
+        if key in after
+    ]
+    return new_result(
+        "diff",
+        {"threshold": share},
+        results=rows,
+        regression=any(pair["change"] == "slower" for pair in rows),
+        changes=pairs.changes(*results),
+        only_in_old=[label for key, (label, _) in before.items() if key not in after],
+        only_in_new=[label for key, (label, _) in after.items() if key not in before],
+    )
 
 
+_PAIR = {
+    "label figure change": str,
+    "old new ratio uncertainty? old_clock_mhz? new_clock_mhz?": AMOUNT,
+}
 KIND = Kind(
     "diff",
     run=diff,
     view=view.blocks,
     plots=(view.ratio_bars,),
+    keys={"results": [_PAIR], "params": {"threshold": AMOUNT}, "only_in_old only_in_new": [str]}
+    | {"changes": [{"what": str, "old? new?": object}]},
 )

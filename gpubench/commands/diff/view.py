@@ -40,14 +40,9 @@ def blocks(result: ResultDict) -> list[Block]:
         (c["what"], f"{shown(c['old'])} -> {shown(c['new'])}") for c in result["changes"]
     ] + clocks
     blocks: list[Block] = [Heading("New against old, in TFLOPS unless marked")]
-    blocks += (
-        [Table(["Measurement", "Change", "Old", "New", "Speed ratio"], cells, labels=2)]
-        if pairs
-        else []
-    )
-    blocks.append(
-        Sentence(f"{outcome}; {threshold}." if pairs else "Nothing could be paired.", strong=True)
-    )
+    header = ["Measurement", "Change", "Old", "New", "Speed ratio"]
+    blocks += [Table(header, cells, labels=2)] if pairs else []
+    blocks += [Sentence(f"{outcome}; {threshold}." if pairs else "Nothing could be paired.", True)]
     blocks += [Heading("Also changed"), Fields(others)] if others else []
     for side in ("old", "new"):
         if alone := result[f"only_in_{side}"]:

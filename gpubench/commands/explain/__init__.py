@@ -1,33 +1,23 @@
 """explain: the diagnosis, for a number from any tool or for a saved result."""
 
-import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 from gpubench import arguments
-from gpubench.analysis import (
-    ceilings,
-    data_rules,
-    datasheets,
-    diagnosis,
-    gap,
-    memory,
-    reasons,
-    review,
-)
-from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import finding
-from gpubench.arguments import Count
-from gpubench.commands.explain import view
-from gpubench.commands.matmul.measure import Size
+from gpubench.analysis import datasheets, judge, memory, reasons
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.memory import MEMORY
+from gpubench.analysis.rules.work import WORK
+from gpubench.arguments import Count, Size
+from gpubench.commands.explain import typed, view
+from gpubench.errors import InputValueError
 from gpubench.kinds import Command, Kind
 from gpubench.output import charts
 from gpubench.result import Result, new_result
-from gpubench.schema import Finding, ResultDict
+from gpubench.schema import CEILING, POSITIVE, ResultDict
 from gpubench.storage import reader
 
-ALIKE = 1.03
 # The unit that a value may be written with, and the most that it can be.
 QUANTITIES = {
     "tflops": ("t(fl)?op/?s", 1e9),
@@ -84,30 +74,17 @@ def explain(
     if file is not None:
         if len(given) > 1:
             name = "a result" if isinstance(file, dict) else arguments.shown(file)
-            raise ValueError(
+            raise InputValueError(
                 f"{name} is read as a saved result, which takes no other arguments; "
                 "a card's name goes in gpu"
             )
         return _explain_saved(reader.obtain(file))
-
     params = _read(given)
-    facts = {k: v for k, v in params.items() if k not in ("gpu", "size", "link")}
-    e = Evidence(**facts, shape=params.get("size") and tuple(params["size"]))
-    e = replace(e, link=memory.read_link(link) if link is not None else None)
-    e, about_name = _with_card(e, params.get("gpu", ""))
-    found = diagnosis.diagnose(e) + (about_name or _missing(e))
-    return new_result(
-        "explain",
-        params,
-        device_name=e.name or None,
-        tflops=e.tflops,
-        gbps=e.gbps or e.transfer_gbps,
-        clock_mhz=e.clock_mhz,
-        ceiling=_ceiling(e),
-        ladder=gap.steps(e),
-        findings=found,
-        verdict=diagnosis.verdict(found, [e]),
-    )
+    e, about_name = typed.with_card(params)
+    result = new_result("explain", params, device_name=e.name or None, findings=about_name)
+    result |= {"tflops": e.tflops, "gbps": e.gbps or e.transfer_gbps, "clock_mhz": e.clock_mhz}
+    result["ceiling"] = typed.ceiling(e)
+    return Result(result | judge.conclusions(result))
 
 
 def _read(given: dict[str, Any]) -> dict[str, Any]:
@@ -128,71 +105,15 @@ def _read(given: dict[str, Any]) -> dict[str, Any]:
     }
 
 
-def _ceiling(e: Evidence) -> dict[str, Any] | None:
-    if e.gbps and not e.tflops:
-        return ceilings.ceiling(e.gbps, e.datasheet.gbps, None) if e.datasheet else None
-    if e.transfer_gbps and not e.tflops:
-        link = data_rules.link_under_load(e)
-        line = link and memory.line_gbps(*link)
-        return ceilings.ceiling(e.transfer_gbps, line, None) if line else None
-    return e.ceiling
-
-
-def _with_card(e: Evidence, name: str) -> tuple[Evidence, list[Finding]]:
-    """A name that fits several cards is narrowed by the other facts, and then taken as the
-    fastest."""
-    if re.search(r"(?i)\bmig\b", name):
-        message = "This is a MIG slice, so the whole card's ratings do not apply."
-        return replace(e, name=name), [
-            finding("mig_slice", message, "Run `gpubench checkup` on it.")
-        ]
-    options = [
-        replace(e, name=card.name, datasheet=card, chip=ceilings.chip_of_datasheet(card))
-        for card in sorted(datasheets.matches(name), key=lambda card: card.power_w)
-    ]
-    if len(options) < 2:
-        return (options[0] if options else replace(e, name=name)), []
-
-    def rating(option: Evidence) -> float:
-        return float((_ceiling(option) or {}).get("rated", 0))
-
-    def agreement(option: Evidence) -> tuple[bool, bool]:
-        quoted = any(
-            abs((e.expected or 0) - times * rating(option)) < 0.02 * (e.expected or 0)
-            for times in (1, 2)
-        )
-        return bool(option.datasheet and option.datasheet.power_w == e.power_limit_w), quoted
-
-    if max(map(rating, options)) <= ALIKE * min(map(rating, options)):
-        return replace(options[0], name=name), []
-    chosen = max(options, key=lambda option: (agreement(option), rating(option)))
-    others = "; ".join(option.name for option in options if option is not chosen)
-    message = (
-        f"{arguments.shown(name)} was taken to be the {chosen.name}, but could also be: {others}."
-    )
-    return chosen, [finding("assumed_card", message, "Give the full name to be sure.")]
-
-
-def _missing(e: Evidence) -> list[Finding]:
-    if e.name and not e.datasheet:
-        message = (
-            f"{arguments.shown(e.name)} is not a listed card, so only its readings are judged."
-        )
-        return [finding("unlisted_card", message, "`gpubench spec NAME` shows the nearest names.")]
-    if e == Evidence():
-        return [finding("no_facts", "Nothing was given.", "Start with gpu, dtype and tflops.")]
-    if e.tflops and not (e.datasheet and e.dtype):
-        return [finding("no_ceiling", "A rate alone has no ceiling.", "Give both gpu and dtype.")]
-    return []
-
-
 def _explain_saved(saved: ResultDict) -> Result:
-    with reader.reading("the result"):
-        values = {
-            key: saved.get(key) for key in ("device_name", "tflops", "gbps", "clock_mhz", "ceiling")
-        }
-        params = {"benchmark": saved["benchmark"], "dtype": saved["params"].get("dtype")}
-        return new_result("explain", params, **values, **review.conclusions(saved))
+    values = dict.fromkeys(("tflops", "gbps", "clock_mhz", "ceiling"))
+    if saved["status"] == "ok" and (saved.get("samples_s") or saved["benchmark"] == "explain"):
+        values = {key: saved.get(key) for key in values}
+        for e in [e for e in judge.evidence_of(saved) if e.ceiling and not e.light]:
+            values |= {"tflops": e.tflops, "clock_mhz": e.clock_mhz, "ceiling": e.ceiling}
+    params = {"benchmark": saved["benchmark"], "dtype": saved["params"].get("dtype")}
+    values = {"device_name": saved.get("device_name")} | values | judge.conclusions(saved)
+    return new_result("explain", params, **values)
 
 
 KIND = Kind(
@@ -200,5 +121,13 @@ KIND = Kind(
     run=explain,
     view=view.blocks,
     plots=(charts.gap,),
-    command=Command(several=("gpu", "size", "link", "reasons")),
+    keys={
+        "device_name?": str,
+        "tflops? gbps?": POSITIVE,
+        "ceiling?": CEILING,
+        "params": typed.PARAMS,
+    },
+    evidence=typed.evidence,
+    rules=(CLOCK, CEILINGS, WORK, MEMORY),
+    command=Command(several=["gpu", "size", "link", "reasons"]),
 )

@@ -9,21 +9,14 @@ from gpubench.schema import ResultDict
 def blocks(result: ResultDict) -> list[Block]:
     ceiling, params = result["ceiling"], result["params"]
     dtype = params.get("dtype") if isinstance(params.get("dtype"), str) else None
-    figure = joined(
-        result["tflops"]
-        and joined(f"{result['tflops']:.4g} {units.rate_unit(dtype)}", dtype, separator=" in "),
-        not result["tflops"] and result["gbps"] and f"{result['gbps']:.4g} GB/s",
-    )
-    blocks: list[Block] = [
-        Heading(
-            joined(
-                figure or params.get("benchmark") or "Readings",
-                result["device_name"],
-                separator=" on ",
-            )
-        )
-    ]
-    if ceiling and ceiling["percent_of_rated"] and not result["ladder"]:
-        share, rated = units.percent(ceiling["percent_of_rated"]), units.number(ceiling["rated"])
-        blocks.append(Sentence(f"That is {share} of the rated {rated}."))
-    return [*blocks, *parts.gap(result), parts.verdict(result)]
+    figure = params.get("benchmark") or "Readings"
+    # The heading has the figure that the ceiling belongs to, and only one of arithmetic has a unit.
+    if result["tflops"] and not (result["gbps"] and ceiling and not ceiling.get("unit")):
+        figure = joined(f"{result['tflops']:.4g} {units.rate_unit(dtype)}", dtype, separator=" in ")
+    elif result["gbps"]:
+        figure = f"{result['gbps']:.4g} GB/s"
+    blocks: list[Block] = [Heading(joined(figure, result["device_name"], separator=" on "))]
+    if ceiling and ceiling["percent_of_rated"] and not result.get("ladder"):
+        rated = units.number(ceiling["rated"])
+        blocks.append(Sentence(f"That is {parts.share(result)} of the rated {rated}."))
+    return [*blocks, *parts.gap(result), *parts.verdict(result)]

@@ -4,15 +4,18 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from gpubench import arguments, devices, ranges, units
-from gpubench.analysis.findings import finding
-from gpubench.arguments import MAX_ELEMENTS, MAX_REPS, Count
+from gpubench import arguments, ranges, schema
+from gpubench.analysis.evidence import Evidence, of_stream
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.memory import MEMORY
+from gpubench.arguments import MAX_ELEMENTS, Count, DeviceName
 from gpubench.commands.fill import view
-from gpubench.devices import CPU, DeviceName
+from gpubench.devices import CPU
 from gpubench.kinds import Command, Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Runner, running
+from gpubench.schema import MEASURED, POSITIVE
 
 BLOCK_SIZES = {"naive": 1, "block": 256}
 MAX_BLOCK_SIZE = 1024
@@ -41,22 +44,20 @@ def fill(
     params: dict[str, Any] = {
         "n": arguments.count("n", n, MAX_ELEMENTS),
         "cache": arguments.choice("cache", cache, ("warm", "cold")),
-        "reps": arguments.count("reps", reps, MAX_REPS),
+        "reps": arguments.reps(reps),
     }
     swept = ranges.counts("block_sizes", block_sizes, MAX_BLOCK_SIZE)
-    cpus = arguments.threads(threads)
-    runner = Runner(devices.resolve(device), cpus)
     variants = [*BLOCK_SIZES.items(), *(("sweep", size) for size in swept), ("tuned", None)]
-    with progress.show("fill"):
+    with running("fill", device, threads) as runner:
         rows = [_measure(runner, params, *variant) for variant in variants if runner.gpu]
-        host = Runner(CPU, cpus)
+        host = Runner(CPU, runner.threads)
         on_host = partial(_measure, host, params, "cpu", None)
         cpu = host.attempt("fill", params | {"variant": "cpu"}, on_host) if rows else on_host()
     for row in rows:
         row["speedup"] = rows[0]["median_s"] / row["median_s"]
         row["speedup_over_cpu"] = cpu["median_s"] and cpu["median_s"] / row["median_s"]
     tuned = rows[-1] if rows else {}
-    result = runner.gather(
+    return runner.gather(
         "fill",
         params | {"block_sizes": swept or None},
         [*rows, cpu],
@@ -64,14 +65,6 @@ def fill(
         speedup_over_cpu=tuned.get("speedup_over_cpu"),
         in_l2=tuned["level"] == "L2" if rows else None,
     )
-    if result["in_l2"]:
-        message = (
-            f"The array's {units.size(4 * params['n'])} fit in the "
-            f"{units.size(runner.cache_bytes)} of L2, so it can stay there, and these are not the "
-            "memory's rates."
-        )
-        result["findings"].append(finding("cache_resident", message, "Try a cold cache."))
-    return result
 
 
 def _measure(runner: Runner, params: dict[str, Any], variant: str, block: int | None) -> Result:
@@ -86,10 +79,25 @@ def _measure(runner: Runner, params: dict[str, Any], variant: str, block: int | 
     return result
 
 
+def _evidence(e: Evidence) -> list[Evidence]:
+    params = e.row["params"]
+    noted = params["variant"] == "tuned" and params["cache"] == "warm"
+    return [of_stream(e, 4 * params["n"], meant_for_memory=False if noted else None)]
+
+
+_PARAMS = {"n block_size? threads*": POSITIVE, "cache variant": str}
 KIND = Kind(
     "fill",
     run=fill,
     view=view.blocks,
     plots=(view.variant_bars,),
-    command=Command(several=("block_sizes",)),
+    keys=schema.rows("fill", {"variant": str}, {"speedup* speedup_over_cpu*": POSITIVE})
+    | {"params": {"n": POSITIVE, "cache": str}, "speedup?": POSITIVE, "in_l2?": bool},
+    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE, "algorithm": dict},
+    figure="gbps",
+    job=("variant", "block_size", "n"),
+    detail=("cache",),
+    evidence=_evidence,
+    rules=(CLOCK, CEILINGS, MEMORY),
+    command=Command(several=["block_sizes"]),
 )

@@ -6,32 +6,24 @@ from gpubench.output.page import Block, Heading, Sentence, Table, joined
 from gpubench.schema import Params, ResultDict, Row
 
 
-def _geometry(row: Row) -> str:
-    if row["status"] != "ok":
-        return ""
-    if row["device"] == "cpu":
-        return f"{row['params']['threads']} threads"
-    return (
-        f"{row['algorithm']['block_size']} a block, {row['algorithm']['bytes_per_thread']} B each"
-    )
+def _cells(row: Row) -> list[str]:
+    params, used, geometry = row["params"], row["status"] == "ok" and row["algorithm"], ""
+    if used and row["device"] == "cpu":
+        geometry = f"{params.get('threads')} threads"
+    elif used:
+        geometry = f"{used.get('block_size')} a block, {used.get('bytes_per_thread')} B each"
+    figures = [units.seconds(row["median_s"]), units.number(row["gbps"])]
+    gains = [units.times(row.get(key)) for key in ("speedup", "speedup_over_cpu")]
+    return [params["variant"], geometry, *figures, *gains]
 
 
 def blocks(result: ResultDict) -> list[Block]:
     params = result["params"]
-    cells = [
-        [
-            *(row["params"]["variant"], _geometry(row)),
-            *(units.seconds(row["median_s"]), units.number(row["gbps"])),
-            *(units.times(row.get(key)) for key in ("speedup", "speedup_over_cpu")),
-        ]
-        for row in result["results"]
-    ]
+    title = f"Filling {params['n']:,} floats on {parts.device(result)}, {params['cache']} cache"
     header = ["Variant", "Threads", "Time", "GB/s", "vs naive", "vs CPU"]
     blocks: list[Block] = [
-        Heading(
-            f"Filling {params['n']:,} floats on {parts.device(result)}, {params['cache']} cache"
-        ),
-        Table(header, cells, labels=2).trimmed(),
+        Heading(title),
+        Table(header, [*map(_cells, result["results"])], 2).trimmed(),
     ]
     if result["speedup"]:
         ratio = units.speed_ratio(result["speedup"])

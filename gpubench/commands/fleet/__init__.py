@@ -9,15 +9,15 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpubench import arguments
-from gpubench.analysis.findings import FAULTY, VERDICTS
+from gpubench.analysis.findings import gravest
 from gpubench.arguments import Count
 from gpubench.commands.fleet import outliers, view
 from gpubench.commands.fleet.cards import card_row, failed_row, from_files
-from gpubench.errors import BAD_INPUT, UNAVAILABLE, UnavailableError, UnsupportedError
+from gpubench.errors import BAD_INPUT, UNAVAILABLE, InputError, UnavailableError, UnsupportedError
 from gpubench.kinds import Command, Kind
 from gpubench.output import progress
 from gpubench.result import Result, new_result
-from gpubench.schema import Params, ResultDict
+from gpubench.schema import FAULTY, POSITIVE, Params, ResultDict, Spec
 from gpubench.storage import reader
 from gpubench.storage.reader import Source
 from gpubench.system import children, cold_start, ranks
@@ -42,12 +42,11 @@ def fleet(
         timeout: seconds after which a card counts as hung. 120 by default, or 600 with full.
     """
     at_length = arguments.flag("full", full)
+    timeout = (600 if at_length else 120) if timeout is None else timeout
     params: dict[str, Any] = {
         "device": arguments.choice("device", device, ("auto", "gpu", "cpu")),
         "full": at_length,
-        "timeout": arguments.duration(
-            "timeout", (600 if at_length else 120) if timeout is None else timeout, LONGEST_S
-        ),
+        "timeout": arguments.duration("timeout", timeout, LONGEST_S),
     }
     rank, size = 0, ranks.launched_size()
     if files is not None:
@@ -61,15 +60,14 @@ def fleet(
         cards = _from_this_machine(params)
     outliers.mark(cards)
     found = outliers.findings(cards)
-    verdicts = [card["verdict"] for card in cards] + [each["severity"] for each in found]
-    verdict = max(verdicts, key=VERDICTS.index)
+    verdict = gravest([card["verdict"] for card in cards] + [each["severity"] for each in found])
     return new_result("fleet", params, results=cards, findings=found, verdict=verdict, rank=rank)
 
 
 def _check(
     gpu: int | None, params: Params, node: str, rank: int, cancelled: threading.Event | None = None
 ) -> Result:
-    """The process sees one card, so that another's fault cannot stop it."""
+    """Runs a check-up in a process that sees one card, so that another's fault cannot stop it."""
     words, variables, device = [*CHECKUP, *["--full"] * params["full"]], {}, "cpu"
     if gpu is None:
         words += ["--device", "cpu"]
@@ -80,14 +78,14 @@ def _check(
     try:
         output = children.run(words, params["timeout"], variables, cancelled)
         card = card_row(reader.parse("its output", output.encode()), node, rank)
-    except (UnsupportedError, ValueError, OSError) as error:
+    except (UnsupportedError, InputError, OSError) as error:
         return failed_row(str(error), node, rank, device)
     card["device"] = device
     return card
 
 
 def _count_gpus(params: Params) -> int:
-    """In another process, as starting a wedged driver can hang."""
+    """Counts them in another process, as starting a wedged driver can hang."""
     if params["device"] == "cpu":
         return 0
     try:
@@ -101,9 +99,8 @@ def _count_gpus(params: Params) -> int:
 def _from_this_machine(params: Params) -> list[Result]:
     gpus: list[int | None] = [*range(_count_gpus(params))] or [None]
     with progress.show(f"fleet of {len(gpus)}"), children.pool(len(gpus)) as (pool, cancelled):
-        return list(
-            pool.map(lambda gpu: _check(gpu, params, socket.gethostname(), 0, cancelled), gpus)
-        )
+        node = socket.gethostname()
+        return list(pool.map(lambda gpu: _check(gpu, params, node, 0, cancelled), gpus))
 
 
 def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
@@ -128,9 +125,8 @@ def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
         if card and users[identity] < 2:
             return Result(card)
         shared = "it shared its GPU with another rank; start one rank for each GPU"
-        return failed_row(
-            shared if card else "its rank never answered", place.nodes[rank], rank, None
-        )
+        reason = shared if card else "its rank never answered"
+        return failed_row(reason, place.nodes[rank], rank, None)
 
     return [row(rank) for rank in (range(len(place.nodes)) if place.rank == 0 else [place.rank])]
 
@@ -142,10 +138,13 @@ def _status(result: ResultDict) -> int | None:
     return None
 
 
+_CARD: Spec = {f"{key}?": POSITIVE for key in outliers.FIGURES}
+_CARD |= {"node verdict device? device_name?": str, "rank?": int, "outliers": [str]}
 KIND = Kind(
     "fleet",
     run=fleet,
     view=view.blocks,
     plots=(view.shares_of_median,),
-    command=Command(lists=("files",), status=_status),
+    keys={"results": [_CARD | {"of_median": {str: POSITIVE}}], "verdict": str},
+    command=Command(lists=["files"], status=_status),
 )

@@ -6,11 +6,11 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
-from gpubench.analysis.findings import UNKNOWN
 from gpubench.commands.fleet import outliers
+from gpubench.errors import InputError, InputValueError
 from gpubench.output import progress
 from gpubench.result import Result, new_result
-from gpubench.schema import ResultDict
+from gpubench.schema import UNKNOWN, ResultDict
 from gpubench.storage import reader
 from gpubench.storage.reader import Source
 from gpubench.system import children
@@ -23,27 +23,20 @@ READ_BATCH = "from gpubench.commands.fleet.cards import print_rows; print_rows()
 
 def failed_row(reason: str, node: str, rank: int | None, device: str | None) -> Result:
     empty = dict.fromkeys(("device_name", "dtype", "clock_mhz", *outliers.FIGURES))
-    facts = {
-        "device": device,
-        **empty,
-        "verdict": UNKNOWN,
-        "status": "unsupported",
-        "reason": reason,
-    }
-    return new_result("fleet", {}, node=node, rank=rank, **facts)
+    facts = empty | {"verdict": UNKNOWN, "status": "unsupported", "reason": reason}
+    return new_result("fleet", {}, node=node, rank=rank, device=device, **facts)
 
 
 def card_row(checkup: ResultDict, node: str, rank: int | None) -> Result:
     if checkup["benchmark"] != "checkup":
-        raise ValueError(
+        raise InputValueError(
             f"{node} holds a {checkup['benchmark']}; save one with `gpubench checkup -o FILE.json`"
         )
-    with reader.reading(node):
-        return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
+    return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
 
 
 def _sources(files: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
-    """Each, and whether it was only found in a folder."""
+    """Each result or path, and whether it was only found in a folder."""
     for each in [files] if isinstance(files, str | os.PathLike | dict) else files:
         folder = None if isinstance(each, dict) else Path(each).expanduser()  # type: ignore[arg-type]
         if folder and folder.is_dir():
@@ -53,19 +46,19 @@ def _sources(files: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
 
 
 def _read(source: Source, in_folder: bool, number: int = 0) -> list[Result]:
-    """Its row, or none for another kind of result that a folder holds."""
+    """A check-up's row, or no row for another kind of result that a folder holds."""
     node = f"result {number}" if isinstance(source, dict) else str(source)
     try:
         saved = reader.obtain(source)
         skipped = in_folder and saved["benchmark"] != "checkup"
         return [] if skipped else [card_row(saved, node, None)]
-    except (ValueError, OSError) as error:
+    except (InputError, OSError) as error:
         cause = f"{node}: {error.strerror}" if isinstance(error, OSError) else str(error)
         return [failed_row(cause, node, None, None)]
 
 
 def print_rows() -> None:
-    """In a reading process. Each argument is a path, after a 1 if it was found in a folder."""
+    """Runs in a child. Each argument is a path, after a 1 if it was found in a folder."""
     print(json.dumps([row for word in sys.argv[1:] for row in _read(word[1:], word[0] == "1")]))
 
 
@@ -81,7 +74,7 @@ def _rows(files: Source | Iterable[Source]) -> Iterator[Result]:
     waiting: list[tuple[Source, bool]] = []
     for number, (source, in_folder) in enumerate(_sources(files), 1):
         if number > MAX_FILES:
-            raise ValueError(f"fleet compares {MAX_FILES:,} check-ups at most")
+            raise InputValueError(f"fleet compares {MAX_FILES:,} check-ups at most")
         if isinstance(source, dict) or _is_ours_alone(source):
             yield from _read_paths(waiting)
             waiting = []
@@ -92,7 +85,7 @@ def _rows(files: Source | Iterable[Source]) -> Iterator[Result]:
 
 
 def _is_ours_alone(path: object) -> bool:
-    """Such as /dev/stdin or a shell's <(...), which another process cannot open."""
+    """Whether another process cannot open it, as with /dev/stdin or a shell's <(...)."""
     return str(path).startswith(("/dev/", "/proc/"))
 
 
@@ -114,5 +107,5 @@ def from_files(files: Source | Iterable[Source]) -> list[Result]:
             if update:
                 update(f"{len(cards)} read", 0, 0)
     if all(card["status"] != "ok" for card in cards):
-        raise ValueError(cards[0]["reason"] if cards else "there are no check-ups to compare")
+        raise InputValueError(cards[0]["reason"] if cards else "there are no check-ups to compare")
     return cards

@@ -4,8 +4,11 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gpubench.analysis.findings import FIXABLE, NORMAL, UNKNOWN, finding
-from gpubench.schema import Finding, ResultDict, Row, Values
+from gpubench import kinds
+from gpubench.analysis.findings import finding
+from gpubench.dtypes import GEMM
+from gpubench.output import parts
+from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values
 
 
 class Figure(NamedTuple):
@@ -33,27 +36,24 @@ MOST_NAMED = 5
 
 
 def summary(checkup: ResultDict) -> dict[str, Any]:
-    def figure(benchmark: str, key: str, **params: object) -> Any:
-        rows = (row for row in checkup["results"] if row["benchmark"] == benchmark)
-        return next((row.get(key) for row in rows if params.items() <= row["params"].items()), None)
+    def figure(benchmark: str, **params: object) -> float | None:
+        rows = parts.measured(checkup, benchmark, **params)
+        return float(rows[0][kinds.figure(rows[0])]) if rows else None
 
+    loads = [row for row in checkup["results"] if row["benchmark"] == "sustain"]
     on_cpu = checkup["device"] == "cpu"
-    dtype = "fp32" if on_cpu else (figure("sustain", "params") or {}).get("dtype")
-    figures = {
-        "tflops": figure("matmul", "tflops", dtype=dtype)
-        if on_cpu
-        else figure("peak", "tflops", unit="gemm", dtype=dtype),
-        "sustained_tflops": figure("sustain", "settled_tflops"),
-        "gbps": figure("bandwidth", "gbps", op="read"),
-        "transfer_gbps": figure(
-            "transfer", "gbps", op="bandwidth", memory="pinned", direction="to_device"
-        ),
-    }
+    dtype = "fp32" if on_cpu else loads[0]["params"].get("dtype") if loads else None
     return {
-        **{key: checkup[key] for key in ("device", "device_name", "verdict")},
-        **{key: value and float(value) for key, value in figures.items()},
+        **{key: checkup[key] for key in ("device", "device_name")},
+        "verdict": checkup.get("verdict") or UNKNOWN,
+        "tflops": figure("matmul", dtype=dtype)
+        if on_cpu
+        else figure("peak", unit=GEMM, dtype=dtype),
+        "sustained_tflops": figure("sustain"),
+        "gbps": figure("bandwidth", op="read"),
+        "transfer_gbps": figure("transfer", op="bandwidth", memory="pinned", direction="to_device"),
         "dtype": dtype,
-        "clock_mhz": figure("sustain", "settled_clock_mhz"),
+        "clock_mhz": loads[0].get("settled_clock_mhz") if loads else None,
         "findings": [found for found in checkup["findings"] if found["severity"] != NORMAL],
     }
 
@@ -96,9 +96,7 @@ def _named(cards: Sequence[Row]) -> str:
 
 def findings(cards: Sequence[Row]) -> list[Finding]:
     found = []
-    if slow := [
-        card for card in cards if any(card["of_median"][key] < 1 for key in card["outliers"])
-    ]:
+    if slow := [c for c in cards if any(c["of_median"][key] < 1 for key in c["outliers"])]:
         slow.sort(key=lambda card: min(card["of_median"].values()))
         worst = min(slow[0]["of_median"][key] for key in slow[0]["outliers"])
         message = f"Slower than others of the same model, down to {worst:.0%}: {_named(slow)}."
@@ -111,8 +109,6 @@ def findings(cards: Sequence[Row]) -> list[Finding]:
         for each in card["findings"]:
             by_code.setdefault(f"{each['code']} {each['severity']}", []).append((card, each))
     for seen in by_code.values():
-        first = seen[0][1]
-        found.append(
-            first | {"message": f"{_named([card for card, _ in seen])}: {first['message']}"}
-        )
+        first, named = seen[0][1], _named([card for card, _ in seen])
+        found.append(first | {"message": f"{named}: {first['message']}"})
     return found

@@ -1,11 +1,10 @@
 """How a result of `fleet` is shown."""
 
 from gpubench import units
-from gpubench.analysis.findings import NORMAL
 from gpubench.commands.fleet import outliers
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict, Row
+from gpubench.schema import NORMAL, ResultDict, Row
 
 MOST_CARDS, MOST_REASONS = 64, 8
 
@@ -23,9 +22,8 @@ def blocks(result: ResultDict) -> list[Block]:
     cards = shown = result["results"]
     if len(cards) > MOST_CARDS:
         odd = [card for card in cards if card["outliers"] or card["verdict"] != NORMAL]
-        shown = sorted(odd, key=lambda card: min(card["of_median"].values(), default=0))[
-            :MOST_CARDS
-        ]
+        odd.sort(key=lambda card: min(card["of_median"].values(), default=0))
+        shown = odd[:MOST_CARDS]
     header = ["Card", "Model", "Verdict", *(figure.name for figure in outliers.FIGURES.values())]
     blocks: list[Block] = [
         Heading(f"Fleet of {len(cards):,}, in TFLOPS and GB/s; * marks an outlier")
@@ -40,7 +38,7 @@ def blocks(result: ResultDict) -> list[Block]:
         Sentence(f"{outliers.name(card)}: {card['reason'].removeprefix(card['node'] + ': ')}.")
         for card in failed
     ]
-    return [*blocks, parts.verdict(result)]
+    return [*blocks, *parts.verdict(result)]
 
 
 def shares_of_median(result: ResultDict) -> charts.Panels:
@@ -49,23 +47,18 @@ def shares_of_median(result: ResultDict) -> charts.Panels:
 
     def paint(*all_axes: charts.Axes) -> None:
         for axes, key in zip(all_axes, figures, strict=True):
-            shown = [(i, card) for i, card in enumerate(cards) if key in card["of_median"]]
+            shown = [(i, card) for i, card in enumerate(cards) if card["of_median"].get(key)]
             colours = [
                 charts.ORANGE if key in card["outliers"] else charts.BLUE for _, card in shown
             ]
             shares = [100 * card["of_median"][key] for _, card in shown]
-            axes.scatter(
-                [i for i, _ in shown], shares, s=12, c=colours, rasterized=len(shown) > 500
-            )
+            places = [place for place, _ in shown]
+            axes.scatter(places, shares, s=12, c=colours, rasterized=len(shown) > 500)
             odd = [(i, card) for i, card in shown if key in card["outliers"]]
             for place, card in odd[: outliers.MOST_NAMED]:
                 side = "right" if place > len(cards) / 2 else "left"
-                axes.annotate(
-                    charts.text(f"  {outliers.name(card)}  "),
-                    (place, 100 * card["of_median"][key]),
-                    ha=side,
-                    fontsize=8,
-                )
+                point = place, 100 * card["of_median"][key]
+                axes.annotate(charts.text(f"  {outliers.name(card)}  "), point, ha=side, fontsize=8)
             axes.set_ylabel(outliers.FIGURES[key].name)
         all_axes[-1].set_xlabel("card; orange is an outlier")
         all_axes[-1].locator_params("x", integer=True)

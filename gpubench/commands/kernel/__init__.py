@@ -1,17 +1,28 @@
 """kernel: compile and time the user's own CUDA C++."""
 
-from gpubench.commands.kernel import shell, view
+from gpubench import schema
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.commands.kernel import shell, view, work
+from gpubench.commands.kernel.rules import KERNEL
 from gpubench.commands.kernel.run import kernel as kernel
 from gpubench.kinds import Command, Kind
 from gpubench.output import charts
+from gpubench.schema import AMOUNT, DTYPE, POSITIVE
 
+_PARAMS = {"block grid": [POSITIVE], "defines": {str: str}, "dtype": DTYPE, "cache name?": str}
 KIND = Kind(
     "kernel",
     run=kernel,
     view=view.blocks,
-    plots=(
-        view.variant_bars,
-        charts.samples,
-    ),
-    command=Command(function=shell.kernel, several=("name",), lists=("args", "block", "defines")),
+    plots=(view.variant_bars, charts.samples),
+    keys={"results*": schema.rows("kernel", _PARAMS)["results"], "samples_s": list},
+    row=work.ROW
+    | {"params": _PARAMS, "resources": {"registers shared_bytes spill_bytes? occupancy": AMOUNT}},
+    figure=work.figure,
+    job=("name", "dtype"),
+    detail=("flops", "bytes", "cache", "defines", "block", "grid", "shared_bytes"),
+    evidence=work.evidence,
+    rules=(CLOCK, CEILINGS, KERNEL),
+    command=Command(function=shell.kernel, several=["name"], lists=["args", "block", "defines"]),
 )

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubench.errors import VerificationError
+from gpubench.errors import InputValueError, VerificationError
 
 Expect = Callable[..., Any] | Mapping[int, Any] | Sequence[Any]
 
@@ -24,7 +24,7 @@ def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
             else np.broadcast_to(right, got.shape)
         )
     except ValueError:
-        raise ValueError(
+        raise InputValueError(
             f"args[{index}] has shape {got.shape}, and expect gives {np.shape(wanted)}"
         ) from None
     if got.dtype.kind not in "fc" or not got.size:
@@ -51,7 +51,7 @@ def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
         if index not in range(-len(outputs), len(outputs)) or not isinstance(
             outputs[index], np.ndarray
         ):
-            raise ValueError(f"expect names args[{index}], which is not an array")
+            raise InputValueError(f"expect names args[{index}], which is not an array")
         error, tolerance = _error(index, outputs[index], wanted)
         if not error <= tolerance:
             raise VerificationError(
@@ -60,6 +60,8 @@ def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
             )
         judged.append((error, tolerance))
     if not judged:
-        raise ValueError("expect is empty; give it an array's index and values, such as {2: a + b}")
+        raise InputValueError(
+            "expect is empty; give it an array's index and values, such as {2: a + b}"
+        )
     error, tolerance = max(judged, key=lambda pair: pair[0] / pair[1] if pair[1] else 0)
     return {"passed": True, "error": error, "tolerance": tolerance}

@@ -7,7 +7,7 @@ from ctypes import byref, c_char_p, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubench.errors import UnavailableError, UnsupportedError
+from gpubench.errors import InputValueError, UnavailableError, UnsupportedError
 
 INVALID_OPTION = 5
 
@@ -108,7 +108,7 @@ def compile_source(
                 f"this NVRTC cannot compile for {target}; install one that knows the card"
             )
         if status:
-            raise ValueError(f"{file} does not compile:\n{log}")
+            raise InputValueError(f"{file} does not compile:\n{log}")
         if expression:
             nvrtc.nvrtcGetLoweredName(program, expression.encode(), byref(symbol))
         lowered = symbol.value.decode() if symbol.value else None

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpubench.commands.kernel.program import Parameter, Program
 from gpubench.commands.matmul.arrays import Array
+from gpubench.errors import InputTypeError, InputValueError
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ def _scalar(what: str, value: object, parameter: Parameter) -> bytes:
         is_float and parameter.kind == "integer"
     ):
         wanted = "an array" if parameter.kind == "pointer" else "an integer"
-        raise TypeError(f"{what} is {type(value).__name__}, and the kernel takes {wanted}")
+        raise InputTypeError(f"{what} is {type(value).__name__}, and the kernel takes {wanted}")
     if isinstance(value, np.generic):
         if isinstance(value, np.integer) and parameter.kind == "float":
-            raise TypeError(
+            raise InputTypeError(
                 f"{what} is {value.dtype}, and the kernel takes a floating-point number"
             )
         if value.nbytes != parameter.size:
-            raise TypeError(
+            raise InputTypeError(
                 f"{what} is {value.dtype}, of {value.nbytes} bytes, and the kernel takes "
                 f"{parameter.size}"
             )
@@ -44,20 +45,20 @@ def _scalar(what: str, value: object, parameter: Parameter) -> bytes:
         or parameter.kind == "bits"
         or parameter.size not in (1, 2, 4, 8)
     ):
-        raise TypeError(
+        raise InputTypeError(
             f"{what} must be a NumPy array, a NumPy scalar or a device array, not "
             f"{type(value).__name__}"
         )
     if isinstance(value, float) or parameter.kind == "float":
         return np.array(value, f"f{parameter.size}").tobytes()
     if not -(2 ** (8 * parameter.size - 1)) <= value < 2 ** (8 * parameter.size):
-        raise ValueError(f"{what} does not fit the kernel's {parameter.size} bytes")
+        raise InputValueError(f"{what} does not fit the kernel's {parameter.size} bytes")
     return value.to_bytes(parameter.size, "little", signed=value < 0)
 
 
 def _host_copy(what: str, array: Array) -> Array:
     if array.dtype.hasobject:
-        raise TypeError(f"{what} holds Python objects; give it a numeric dtype")
+        raise InputTypeError(f"{what} holds Python objects; give it a numeric dtype")
     return np.array(array, array.dtype.newbyteorder("="), order="F" if np.isfortran(array) else "C")
 
 
@@ -68,7 +69,7 @@ def _snapshot(what: str, interface: dict[str, Any]) -> Array:
         steps = zip(interface.get("strides") or copy.strides, copy.strides, copy.shape, strict=True)
         if all(theirs == ours or size == 1 for theirs, ours, size in steps):
             return np.asarray(copy)
-    raise ValueError(f"{what} has gaps, so expect cannot read it; pass a contiguous array")
+    raise InputValueError(f"{what} has gaps, so expect cannot read it; pass a contiguous array")
 
 
 def element_count(value: Any) -> int:
@@ -90,7 +91,7 @@ def pack(
     wanted = program.parameters
     if len(values) != len(wanted):
         sizes = ", ".join(str(parameter.size) for parameter in wanted)
-        raise TypeError(
+        raise InputTypeError(
             f"{program.name} takes {len(wanted)} arguments (of {sizes or 0} bytes), and got "
             f"{len(values)}"
         )
@@ -103,7 +104,7 @@ def pack(
         if not interface and not isinstance(value, np.ndarray):
             data = _scalar(what, value, parameter)
         elif parameter.size != 8 or parameter.kind == "float":
-            raise TypeError(
+            raise InputTypeError(
                 f"{what} is an array, and the kernel takes a value of {parameter.size} bytes"
             )
         elif interface:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from gpubench.arguments import shown
 from gpubench.commands.kernel import nvrtc
+from gpubench.errors import InputTypeError, InputValueError
 
 MAX_SOURCE_BYTES = 10**6
 
@@ -52,11 +53,13 @@ def read_source(source: object) -> Source:
     elif isinstance(source, str):
         data, found = source.encode(errors="replace"), Source(source.removeprefix("\ufeff"))
     else:
-        raise TypeError(f"source must be CUDA C++ or the path of a .cu file, not {shown(source)}")
+        raise InputTypeError(
+            f"source must be CUDA C++ or the path of a .cu file, not {shown(source)}"
+        )
     if len(data) > MAX_SOURCE_BYTES:
-        raise ValueError("source is over 1 MB; keep the kernel and what it needs")
+        raise InputValueError("source is over 1 MB; keep the kernel and what it needs")
     if b"\0" in data:
-        raise ValueError(f"{found.file} holds zero bytes; save it as UTF-8 text")
+        raise InputValueError(f"{found.file} holds zero bytes; save it as UTF-8 text")
     return found
 
 
@@ -94,13 +97,13 @@ def _choose(name: str | None, symbols: list[str]) -> str:
     if len(fitting) == 1:
         return fitting[0]
     if not symbols:
-        raise ValueError(
+        raise InputValueError(
             "no kernel was found; mark one __global__, or give a template's name with its arguments"
         )
     names = list(map(_plain_name, symbols))
     listed = ", ".join(n if names.count(n) == 1 else s for n, s in zip(names, symbols, strict=True))
     cause = "name one kernel" if fitting else f"there is no kernel called {shown(name)}"
-    raise ValueError(f"{cause}; the source has: {listed}")
+    raise InputValueError(f"{cause}; the source has: {listed}")
 
 
 def build(source: Source, name: str | None, capability: str, defines: Mapping[str, str]) -> Program:
@@ -113,7 +116,7 @@ def build(source: Source, name: str | None, capability: str, defines: Mapping[st
     expression = name if name and re.search("<|::", name) else None
     try:
         compiled = nvrtc.compile_source(text, source.file, capability, options, expression)
-    except ValueError as error:
+    except InputValueError as error:
         if not expression or "__nv_name_map" not in str(error):
             raise
         compiled = nvrtc.compile_source(text, source.file, capability, options)  # to list the names

@@ -9,15 +9,15 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gpubench import arguments, devices
-from gpubench.arguments import MAX_DIMENSION, Count, shown
+from gpubench.arguments import MAX_DIMENSION, Count, DeviceName, shown
 from gpubench.commands.kernel import packing, program, work
 from gpubench.commands.kernel.expectation import Expect
 from gpubench.commands.kernel.variants import KernelBench, KernelResult
-from gpubench.devices import DeviceName
-from gpubench.errors import UnavailableError, VerificationError
+from gpubench.errors import InputTypeError, InputValueError, UnavailableError, VerificationError
 from gpubench.output import progress
 from gpubench.result import Result
 from gpubench.runner import Runner
+from gpubench.schema import Values
 
 Dimensions = Count | tuple[Count, ...]
 MAX_VARIANTS = 1000
@@ -68,26 +68,25 @@ def kernel(
     params = work.read_params(flops, bytes, dtype, noise, seconds)
     params["cache"] = arguments.choice("cache", cache, ("warm", "cold"))
     if not isinstance(name, str | None):
-        raise TypeError(f"name must be the kernel's, not a {type(name).__name__}; write args=[...]")
+        raise InputTypeError(
+            f"name must be the kernel's, not a {type(name).__name__}; write args=[...]"
+        )
     name = name and name.strip()
     if not isinstance(args, list | tuple) or not (
         expect is None or callable(expect) or isinstance(expect, Mapping | list | tuple)
     ):
-        raise TypeError("args must be a list, and expect a function or a dict such as {2: a + b}")
-    blocks = [
-        _dimensions("block", each)
-        for each in (block if isinstance(block, list | range) else [block])
-    ]
+        raise InputTypeError(
+            "args must be a list, and expect a function or a dict such as {2: a + b}"
+        )
+    listed = block if isinstance(block, list | range) else [block]
+    blocks = [_dimensions("block", each) for each in listed]
     variants = _variants(defines or {}, len(blocks))
     try:
         runner = Runner(devices.resolve_gpu(device, "kernel"))
     except UnavailableError:
         packing.pack(program.build(code, name, ANY_CAPABILITY, _as_text(variants[0])), args)
         raise
-    assert runner.gpu
-    swept = isinstance(block, list | range) or any(
-        isinstance(v, list | range) for v in (defines or {}).values()
-    )
+    swept = any(isinstance(value, list | range) for value in (block, *(defines or {}).values()))
     rows: list[Result] = []
     best: KernelResult | None = None
     errors: list[Exception] = []
@@ -98,7 +97,7 @@ def kernel(
             own |= _launch(grid, shared_bytes, args, threads, macros)
             try:
                 row = bench.measure(own)
-            except (ValueError, VerificationError) as error:
+            except (InputValueError, VerificationError) as error:
                 errors.append(error)  # in a sweep, one bad variant is only a row
                 rows.append(runner.unsupported_row("kernel", own, " ".join(str(error).split())))
                 continue
@@ -106,12 +105,10 @@ def kernel(
             best = row if not best or row["median_s"] < best["median_s"] else best
     if not best:
         raise errors[0]
-    result = KernelResult(best, system=runner.system)
+    result = KernelResult(runner.conclude(Result(best)))
     if swept:
-        result |= {
-            "results": rows,
-            "best": {key: best["params"][key] for key in ("block", "defines")},
-        }
+        result["results"] = rows
+        result["best"] = {key: best["params"][key] for key in ("block", "defines")}
     result.outputs = best.outputs
     return result
 
@@ -120,44 +117,35 @@ def _dimensions(name: str, value: Any) -> list[int]:
     parts = re.split(r"[xX,\s]+", value.strip()) if isinstance(value, str) else value
     sizes = parts if isinstance(parts, tuple | list) else [parts]
     if not 1 <= len(sizes) <= 3:
-        raise ValueError(f"{name} has one to three dimensions, not {shown(value)}")
+        raise InputValueError(f"{name} has one to three dimensions, not {shown(value)}")
     return [arguments.count(name, size, MAX_DIMENSION) for size in sizes]
 
 
 def _variants(defines: Mapping[str, object], blocks: int) -> list[dict[str, object]]:
     for macro in defines:
         if not isinstance(macro, str) or not re.fullmatch(r"[A-Za-z_]\w*", macro):
-            raise ValueError(f"{shown(macro)} in defines is not the name of a macro")
+            raise InputValueError(f"{shown(macro)} in defines is not the name of a macro")
     options = [value if isinstance(value, list | range) else [value] for value in defines.values()]
     if not 1 <= blocks * math.prod(map(len, options)) <= MAX_VARIANTS:
-        raise ValueError(f"block and defines must make from 1 to {MAX_VARIANTS:,} variants")
+        raise InputValueError(f"block and defines must make from 1 to {MAX_VARIANTS:,} variants")
     return [dict(zip(defines, values, strict=True)) for values in itertools.product(*options)]
 
 
 def _as_text(macros: Mapping[str, object]) -> dict[str, str]:
-    return {
-        name: str(int(value) if isinstance(value, bool) else value)
-        for name, value in macros.items()
-    }
+    return {name: str(int(v) if isinstance(v, bool) else v) for name, v in macros.items()}
 
 
 def _launch(
-    grid: Any,
-    shared_bytes: Any,
-    args: Sequence[Any],
-    block: list[int],
-    macros: Mapping[str, object],
+    grid: Any, shared_bytes: Any, args: Sequence[Any], block: list[int], macros: Values
 ) -> dict[str, Any]:
     def resolved(value: Any) -> Any:
+        if not callable(value):
+            return value
         given = (block[0] if len(block) == 1 else tuple(block), dict(macros))
-        return (
-            value(*given[: len(inspect.signature(value).parameters)]) if callable(value) else value
-        )
+        return value(*given[: len(inspect.signature(value).parameters)])
 
     if grid is None:
-        grid = max(
-            1, math.ceil(max(map(packing.element_count, args), default=1) / math.prod(block))
-        )
+        grid = math.ceil(max([1, *map(packing.element_count, args)]) / math.prod(block))
     shared = resolved(shared_bytes)
     return {
         "grid": _dimensions("grid", resolved(grid)),

@@ -10,7 +10,7 @@ import numpy as np
 from gpubench import arguments
 from gpubench.arguments import MAX_ELEMENTS, shown
 from gpubench.commands.kernel import run
-from gpubench.errors import OutOfMemoryError
+from gpubench.errors import InputValueError, OutOfMemoryError
 from gpubench.result import Result
 from gpubench.system import limits
 
@@ -88,7 +88,7 @@ def _argument(word: str, rng: np.random.Generator) -> Any:
     found = re.fullmatch(r"(\w+)([:=])(.+)", word.lower())
     name = TYPE_NAMES.get(found[1], found[1]) if found else ""
     if not found or name not in np.sctypeDict or np.dtype(name).kind not in "fiu":
-        raise ValueError(
+        raise InputValueError(
             "an argument is an array such as float:1e6, or a scalar such as int=5, not "
             f"{shown(word)}"
         )

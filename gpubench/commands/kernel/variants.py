@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from gpubench.analysis import code_findings
-from gpubench.analysis.ceilings import CUDA_CORE, TENSOR_CORE
 from gpubench.commands.fill import FLUSHED_CACHES
 from gpubench.commands.kernel import expectation, packing, program, work
 from gpubench.commands.matmul.arrays import Array
+from gpubench.dtypes import CUDA_CORE, TENSOR_CORE
 from gpubench.result import Result
 from gpubench.runner import Runner
 
@@ -27,7 +26,7 @@ class KernelBench:
     expect: expectation.Expect | None
     _latest: tuple[dict[str, str], program.Program] | None = None
     _originals: dict[int, Array] = field(default_factory=dict)
-    """Of device arrays, or one variant's check would see what another wrote."""
+    """What the device arrays held at first, or one variant's check would see what another wrote."""
     _has_run: bool = False
 
     def _program(self, defines: dict[str, str], capability: str) -> program.Program:
@@ -37,7 +36,6 @@ class KernelBench:
 
     def measure(self, params: dict[str, Any]) -> KernelResult:
         gpu = self.runner.gpu
-        assert gpu
         built = self._program(params["defines"], gpu["compute_capability"])
         packed = packing.pack(built, self.args, None if self.expect is None else self._originals)
         cold = params["cache"] == "cold"
@@ -60,6 +58,7 @@ class KernelBench:
         if self.expect is not None:
             result["check"] = expectation.check(self.expect, packed.outputs)
         result["resources"]["spill_bytes"] = built.spill_bytes
-        work.judge(self.runner, result, TENSOR_CORE if built.uses_tensor_cores else CUDA_CORE, cold)
-        result["findings"] += code_findings.for_kernel(result, gpu["sm_count"])
+        unit = TENSOR_CORE if built.uses_tensor_cores else CUDA_CORE
+        work.add_ceilings(self.runner, result, unit, cold)
+        result["findings"] = self.runner.conclude(Result(result))["findings"]
         return result

@@ -1,15 +1,17 @@
-"""What `kernel` and `timeit` share: the user's count of the work, and judging its rates."""
+"""What `kernel` and `timeit` share: the user's count of the work, and its ceilings."""
 
 from typing import Any
 
 from gpubench import arguments
-from gpubench.analysis import code_findings
-from gpubench.commands.peak import ALL_DTYPES
+from gpubench.analysis.evidence import Evidence, of_stream
+from gpubench.dtypes import DTYPES, GEMM
 from gpubench.result import Result
 from gpubench.runner import Runner
+from gpubench.schema import CEILING, MEASURED, Row, Spec
 
 MAX_SAMPLES = 100_000
 LONGEST_S, MOST_WORK = 3600, 1e24
+ROW: Spec = MEASURED | {"ceilings": {str: CEILING}, "stopped_by bound? level*": str}
 
 
 def read_params(
@@ -18,14 +20,14 @@ def read_params(
     return {
         "flops": None if flops is None else arguments.quantity("flops", flops, "flops?", MOST_WORK),
         "bytes": None if bytes is None else arguments.size("bytes", bytes),
-        "dtype": arguments.dtype(dtype, ALL_DTYPES),
+        "dtype": arguments.dtype(dtype, DTYPES),
         "noise": arguments.share("noise", noise),
         "seconds": arguments.duration("seconds", seconds, LONGEST_S),
     }
 
 
-def judge(runner: Runner, result: Result, unit: str, cold: bool = False) -> None:
-    """`ceiling` is that of the resource which the work uses more of."""
+def add_ceilings(runner: Runner, result: Result, unit: str, cold: bool = False) -> None:
+    """Sets both `ceilings`, and as `ceiling` that of the resource which the work uses more of."""
     ceilings = {}
     if result["tflops"]:
         ceilings["arithmetic"] = runner.add_ceiling(result, unit)["ceiling"]
@@ -38,5 +40,17 @@ def judge(runner: Runner, result: Result, unit: str, cold: bool = False) -> None
     result["ceilings"], result["ceiling"] = ceilings, larger and ceilings[larger]
     # With one count alone, only a rate near its ceiling shows which it is.
     result["bound"] = larger if larger and (len(shares) == 2 or shares[larger] >= 50) else None
-    result["findings"] = code_findings.for_counts(result["findings"])
     result["params"]["reps"] = len(result["samples_s"])
+
+
+def figure(row: Row) -> str:
+    """The rate of the resource that the work uses more of, or its time if no work was counted."""
+    if row["gbps"] and (not row["tflops"] or (row["ceiling"] and not row["ceiling"].get("unit"))):
+        return "gbps"
+    return "tflops" if row["tflops"] else "median_s"
+
+
+def evidence(e: Evidence) -> list[Evidence]:
+    unit = (e.row["ceilings"].get("arithmetic") or {}).get("unit") or GEMM
+    work = {"dtype": e.row["params"]["dtype"], "unit": unit, "tflops": e.row["tflops"]}
+    return [of_stream(e, e.row["bytes"] or 0, **work)]

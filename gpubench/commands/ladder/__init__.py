@@ -1,33 +1,19 @@
 """ladder: gpubench's own matrix kernels, from naive to fast, beside cuBLAS."""
 
-from functools import partial
-
-from gpubench import arguments, devices
-from gpubench.arguments import MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.arguments import Count, DeviceName, Size
 from gpubench.commands.ladder import view
-from gpubench.commands.matmul.measure import (
-    FP32_KERNELS,
-    TENSOR_KERNELS,
-    Size,
-    matmul_params,
-    measure_if_supported,
-    size_params,
-)
-from gpubench.devices import DeviceName
+from gpubench.commands.matmul.measure import KERNELS, matmul_params, matmul_row, size_params
 from gpubench.kinds import Command, Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Runner, running
+from gpubench.schema import MATMUL, POSITIVE
 
 SLOW_KERNELS, SLOW_REPS = ("naive", "coalesced"), 2
 
 
 def ladder(
-    size: Size = 4096,
-    reps: Count = 10,
-    *,
-    dtype: object = "bf16",
-    device: DeviceName = "gpu",
+    size: Size = 4096, reps: Count = 10, *, dtype: object = "bf16", device: DeviceName = "gpu"
 ) -> Result:
     """Run gpubench's own matrix kernels, from naive to fast, to show what each technique is worth.
 
@@ -37,16 +23,14 @@ def ladder(
         dtype: of the tensor-core rungs: bf16 or fp16. The others are in fp32.
         device: gpu or gpu:N.
     """
-    shape, samples = arguments.shape(size), arguments.count("reps", reps, MAX_REPS)
+    shape, samples = arguments.shape(size), arguments.reps(reps)
     half = arguments.dtype(dtype, ("bf16", "fp16"))
-    runner = Runner(devices.resolve_gpu(device, "ladder"))
     rows: list[Result] = []
     below = None
-    with progress.show("ladder"):
-        for each, kernels in (("fp32", FP32_KERNELS), (half, TENSOR_KERNELS)):
-            *own, cublas = (
-                _rung(runner, shape, samples, each, name) for name in (*kernels, "cublas")
-            )
+    with running("ladder", device, needs_gpu=True) as runner:
+        for each in ("fp32", half):
+            kernels = [name for name, kernel in KERNELS.items() if each in kernel.dtypes]
+            *own, cublas = (_rung(runner, shape, samples, each, k) for k in (*kernels, "cublas"))
             for row in own:
                 row["gain"] = row["tflops"] and below and row["tflops"] / below
                 below = row["tflops"] or below
@@ -55,16 +39,13 @@ def ladder(
                     row["tflops"] and cublas["tflops"] and row["tflops"] / cublas["tflops"]
                 )
             rows += [*own, Result(cublas, gain=None)]
-    params = size_params(shape) | {"reps": samples, "dtype": half}
-    return runner.gather("ladder", params, rows)
+    return runner.gather("ladder", size_params(shape) | {"reps": samples, "dtype": half}, rows)
 
 
 def _rung(runner: Runner, shape: arguments.Shape, reps: int, dtype: str, kernel: str) -> Result:
     reps = min(reps, SLOW_REPS) if kernel in SLOW_KERNELS else reps
     params = matmul_params(shape, reps, dtype, kernel=kernel, tune=False)
-    return runner.attempt(
-        "matmul", params, partial(measure_if_supported, runner, params, rest_s=0.25)
-    )
+    return matmul_row(runner, params, rest_s=0.25)
 
 
 KIND = Kind(
@@ -72,5 +53,7 @@ KIND = Kind(
     run=ladder,
     view=view.blocks,
     plots=(view.kernel_bars,),
-    command=Command(several=("size",)),
+    keys=schema.rows("matmul", MATMUL | {"kernel": str}, {"gain? of_cublas?": POSITIVE})
+    | {"params": MATMUL},
+    command=Command(several=["size"]),
 )

@@ -1,41 +1,28 @@
 """How a result of `ladder` is shown."""
 
 from gpubench import units
+from gpubench.commands.matmul.measure import KERNELS
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict
+from gpubench.schema import ResultDict, Row
 
-TECHNIQUES = {
-    "naive": "a thread for each result",
-    "coalesced": "neighbouring loads",
-    "tiled": "shared memory",
-    "register": "register tiles",
-    "mma": "tensor cores",
-    "wgmma": "TMA and wgmma",
-    "cublas": "",
-}
+
+def _cells(row: Row) -> list[str]:
+    kernel, dtype = row["params"]["kernel"], row["params"]["dtype"]
+    rates = [units.number(row["tflops"]), units.times(row["gain"])]
+    of_cublas = units.percent(row["of_cublas"] and 100 * row["of_cublas"])
+    adds = KERNELS[kernel].adds if kernel in KERNELS else ""
+    return [kernel, dtype, adds, *rates, of_cublas, parts.share(row, "percent_at_clock")]
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    cells = [
-        [
-            *(row["params"]["kernel"], row["params"]["dtype"], TECHNIQUES[row["params"]["kernel"]]),
-            *(units.number(row["tflops"]), units.times(row["gain"])),
-            units.percent(row["of_cublas"] and 100 * row["of_cublas"]),
-            units.percent((row["ceiling"] or {}).get("percent_at_clock")),
-        ]
-        for row in result["results"]
-    ]
+    header = ["Kernel", "dtype", "Adds", "TFLOPS", "Gain", "cuBLAS", "Ceiling"]
+    size = parts.shape(result["params"])
+    shares = "The shares are of cuBLAS's first choice, and of the ceiling at the measured clock."
     return [
-        Heading(
-            f"Kernels at size {parts.shape(result['params'])} on {parts.device(result)}, checked"
-        ),
-        Table(
-            ["Kernel", "dtype", "Adds", "TFLOPS", "Gain", "cuBLAS", "Ceiling"], cells, 3
-        ).trimmed(),
-        Sentence(
-            "The shares are of cuBLAS's first choice, and of the ceiling at the measured clock."
-        ),
+        Heading(f"Kernels at size {size} on {parts.device(result)}, checked"),
+        Table(header, list(map(_cells, result["results"])), 3).trimmed(),
+        Sentence(shares),
         *parts.notes(result, lambda p: f"{p['kernel']} in {p['dtype']}"),
     ]
 

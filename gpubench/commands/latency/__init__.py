@@ -2,14 +2,13 @@
 
 from functools import partial
 
-from gpubench import arguments, devices
-from gpubench.arguments import MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.latency import view
-from gpubench.devices import DeviceName
-from gpubench.kinds import Kind
-from gpubench.output import progress
+from gpubench.kinds import Kind, Part
 from gpubench.result import Result, new_measurement
-from gpubench.runner import Runner
+from gpubench.runner import Plan, Runner, Steps, running
+from gpubench.schema import MEASURED, POSITIVE
 from gpubench.system import cold_start
 
 LAUNCH_OPS = ("launch", "back_to_back", "graph_launch", "graph_node")
@@ -23,9 +22,8 @@ def latency(*, device: DeviceName = "gpu", reps: Count = 20) -> Result:
         device: gpu or gpu:N.
         reps: how many samples to take for each row. CUDA is started once, in a new process.
     """
-    samples = arguments.count("reps", reps, MAX_REPS)
-    runner = Runner(devices.resolve_gpu(device, "latency"))
-    with progress.show("latency"):
+    samples = arguments.reps(reps)
+    with running("latency", device, needs_gpu=True) as runner:
         # First, while this process may still have no context that would keep the GPU awake.
         context = runner.attempt("latency", {"op": "context"}, partial(measure_context, runner))
         rows = [runner.measure("launches", {"op": op, "reps": samples}, op) for op in LAUNCH_OPS]
@@ -48,9 +46,20 @@ def measure_context(runner: Runner) -> Result:
     return new_measurement("latency", params, **values)
 
 
+def _in_checkup(plan: Plan) -> Steps:
+    if plan.runner.gpu and plan.full:
+        yield {}, partial(latency, device=plan.runner.device.name)
+
+
+_PARAMS = {"op": str, "size*": POSITIVE}
 KIND = Kind(
     "latency",
     run=latency,
     view=view.blocks,
     plots=(view.cost_bars,),
+    keys=schema.rows("latency", _PARAMS, {"min_s?": POSITIVE}),
+    row=MEASURED | {"params": _PARAMS},
+    job=("op",),
+    chooses=lambda result: True,
+    part=Part(4, _in_checkup, view.summary),
 )

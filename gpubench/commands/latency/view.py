@@ -1,5 +1,7 @@
 """How a result of `latency` is shown."""
 
+from collections.abc import Iterator
+
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Table
@@ -18,7 +20,9 @@ SHORT_COSTS = {"launch": "Launch", "context": "Start-up"}
 
 
 def cost(params: Params) -> str:
-    return COSTS[params["op"]].format(size=units.size(params.get("size")))
+    return COSTS.get(params["op"], "{op}").format(
+        op=params["op"], size=units.size(params.get("size"))
+    )
 
 
 def blocks(result: ResultDict) -> list[Block]:
@@ -35,3 +39,9 @@ def blocks(result: ResultDict) -> list[Block]:
 
 def cost_bars(result: ResultDict) -> charts.Panels:
     return charts.times(parts.measured(result, "latency"), cost)
+
+
+def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
+    for op, label in SHORT_COSTS.items():
+        for row in parts.measured(checkup, "latency", op=op):
+            yield label, units.seconds(row["median_s"])

@@ -8,12 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from gpubench.arguments import Shape
+from gpubench.dtypes import DTYPES
+from gpubench.errors import InputTypeError, InputValueError
 
 Array = NDArray[Any]
 
 _CORE_TYPES = [np.dtype(name) for name in ("f8", "f4", "f2", "i1", "i4", "i8")]
 _DTYPE_OF_ARRAYS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "int8": "int8"}
-_RESULT_TYPES = {"fp64": "float64", "fp16": "float16", "fp16_acc16": "float16", "int8": "int32"}
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Operands:
     a: Array
     b: Array
     dtype: str
-    """The one that the arrays suggest."""
+    """The dtype that the arrays' own types suggest."""
 
     @property
     def shape(self) -> Shape:
@@ -34,25 +35,22 @@ class Operands:
         return int(self.a.shape[0])
 
 
-def result_type(dtype: str) -> str:
-    """The narrowest NumPy type that holds a product in `dtype`."""
-    return _RESULT_TYPES.get(dtype, "float32")
-
-
 def _core_can_read(array: Array) -> bool:
     return array.dtype in _CORE_TYPES and array.flags.aligned
 
 
 def _matrix(name: str, value: ArrayLike) -> Array:
     if np.ma.is_masked(value):
-        raise ValueError(f"{name} has masked elements; give them values with {name}.filled()")
+        raise InputValueError(f"{name} has masked elements; give them values with {name}.filled()")
     if isinstance(value, str | os.PathLike):
-        raise TypeError(f"{name} must be an array, not a path; use numpy.load")
+        raise InputTypeError(f"{name} must be an array, not a path; use numpy.load")
     array = np.asarray(value)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
-        raise TypeError(f"{name} must hold real numbers, not {array.dtype}")
+        raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim not in (2, 3) or array.size == 0:
-        raise ValueError(f"{name} must be a matrix or a stack of them, not of shape {array.shape}")
+        raise InputValueError(
+            f"{name} must be a matrix or a stack of them, not of shape {array.shape}"
+        )
     return array if array.ndim == 3 else array[np.newaxis]
 
 
@@ -60,11 +58,11 @@ def read_operands(a: ArrayLike | None, b: ArrayLike | None) -> Operands | None:
     if a is None and b is None:
         return None
     if a is None or b is None:
-        raise ValueError("a and b go together; give both, or neither for generated data")
+        raise InputValueError("a and b go together; give both, or neither for generated data")
     left, right = _matrix("a", a), _matrix("b", b)
     batch = max(len(left), len(right))
     if left.shape[2] != right.shape[1] or not {len(left), len(right)} <= {1, batch}:
-        raise ValueError(
+        raise InputValueError(
             f"a of shape {np.shape(a)} and b of shape {np.shape(b)} cannot be multiplied; "
             "they must be (m, k) and (k, n), or equal stacks of those"
         )
@@ -79,16 +77,17 @@ def read_operands(a: ArrayLike | None, b: ArrayLike | None) -> Operands | None:
 def read_output(out: object, shape: Shape, batch: int, dtype: str) -> Array:
     """A three-axis view of `out`, which must hold the product without losing any of it."""
     if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, not {type(out).__name__}")
+        raise InputTypeError(f"out must be a NumPy array, not {type(out).__name__}")
     wanted = (batch, *shape[:2]) if batch > 1 or out.ndim == 3 else shape[:2]
     if out.shape != wanted:
-        raise ValueError(f"out must have the product's shape {wanted}, not {out.shape}")
-    if not _core_can_read(out) or not np.can_cast(result_type(dtype), out.dtype):
-        raise TypeError(
-            f"a product in {dtype} needs an out of {result_type(dtype)} or wider, aligned and in "
-            f"native byte order, not {out.dtype}"
+        raise InputValueError(f"out must have the product's shape {wanted}, not {out.shape}")
+    least = DTYPES[dtype].result_type
+    if not _core_can_read(out) or not np.can_cast(least, out.dtype):
+        raise InputTypeError(
+            f"a product in {dtype} needs an out of {least} or wider, aligned and in native byte "
+            f"order, not {out.dtype}"
         )
     repeats = any(step == 0 and size > 1 for step, size in zip(out.strides, out.shape, strict=True))
     if repeats or not out.flags.writeable:
-        raise ValueError("out cannot be written to; pass a copy of it")
+        raise InputValueError("out cannot be written to; pass a copy of it")
     return np.asarray(out).reshape(batch, *shape[:2])

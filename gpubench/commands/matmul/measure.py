@@ -1,40 +1,49 @@
 """Measures one matmul, for every command that runs any."""
 
-from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 from gpubench import arguments
-from gpubench.analysis import evidence, setup_findings, thresholds
-from gpubench.analysis.ceilings import GEMM
-from gpubench.arguments import MAX_DIMENSION, MAX_THREADS, Count, Shape
-from gpubench.errors import UnsupportedError
+from gpubench.analysis import judge, thresholds
+from gpubench.arguments import MAX_DIMENSION, MAX_THREADS, Shape
+from gpubench.dtypes import DTYPES, GEMM
+from gpubench.errors import InputValueError
 from gpubench.result import Result
 from gpubench.runner import Runner
+from gpubench.schema import Params, Row
 from gpubench.system import libraries
 from gpubench.units import shape_text
 
-Size = Count | Sequence[Count]
 
+class OwnKernel(NamedTuple):
+    adds: str
+    """The technique that it has over the kernel before it."""
+    dtypes: tuple[str, ...] = ("fp32",)
+    layout: str = "NT"
+    shape_steps: Shape = (1, 1, 1)
+
+
+KERNELS = {
+    "naive": OwnKernel("a thread for each result"),
+    "coalesced": OwnKernel("neighbouring loads"),
+    "tiled": OwnKernel("shared memory"),
+    "register": OwnKernel("register tiles"),
+    "mma": OwnKernel("tensor cores", ("bf16", "fp16"), "TN", (8, 1, 8)),
+    "wgmma": OwnKernel("TMA and wgmma", ("bf16", "fp16"), "TN", (8, 1, 8)),
+}
 LAYOUTS = ("NN", "NT", "TN", "TT")
 DISTRIBUTIONS = ("uniform", "normal", "zeros")
-FP32_KERNELS, TENSOR_KERNELS = ("naive", "coalesced", "tiled", "register"), ("mma", "wgmma")
-KERNEL_DTYPES = dict.fromkeys(FP32_KERNELS, ("fp32",)) | dict.fromkeys(
-    TENSOR_KERNELS, ("bf16", "fp16")
-)
 CPU_DTYPES = ("fp32", "fp64")
 AUTO_STEP, AUTO_LARGEST = 256, 8192
 PADDED_LEAST_FLOPS = 1e8
 """Below this, the launch is most of the time, whatever the shape."""
-
-# What m, n and k must be multiples of. Rows are whole 16-byte pieces, or 4-byte in int8.
-SHAPE_STEPS = {"fp8": (8, 1, 16), "int8": (4, 1, 4)} | dict.fromkeys(TENSOR_KERNELS, (8, 1, 8))
 
 
 def time_padded_shape(runner: Runner, result: Result) -> None:
     """If an odd shape may be why a product is slow, the next even one shows whether it is."""
     if not runner.gpu or result["params"]["kernel"] != "cublas":
         return
-    facts = evidence.of_measurement(result, runner.system)
+    (facts,) = judge.evidence_of(result | {"system": runner.system})
     padded = facts.padded_shape
     if not padded or (facts.share or 0) >= thresholds.GOOD or result["flops"] < PADDED_LEAST_FLOPS:
         return
@@ -44,11 +53,10 @@ def time_padded_shape(runner: Runner, result: Result) -> None:
     result["padded_tflops"] = row["median_s"] and result["flops"] / row["median_s"] / 1e12
 
 
-def read_options(*, layout: object, data: object, threads: object, tune: object) -> dict[str, Any]:
+def read_options(layout: object, data: object, threads: object, tune: object) -> dict[str, Any]:
+    layouts = ("auto", *LAYOUTS)
     return {
-        "layout": None
-        if layout is None
-        else arguments.choice("layout", layout, ("auto", *LAYOUTS)),
+        "layout": None if layout is None else arguments.choice("layout", layout, layouts),
         "data": arguments.choice("data", data, DISTRIBUTIONS),
         "threads": arguments.threads(threads),
         "tune": arguments.flag("tune", tune),
@@ -68,20 +76,20 @@ def matmul_params(shape: Shape, reps: int, dtype: str, **options: Any) -> dict[s
     return size_params(shape) | {"reps": reps, "dtype": dtype} | defaults | options
 
 
-def shape_of(params: dict[str, Any]) -> Shape:
+def shape_of(params: Params) -> Shape:
     return params["m"], params["n"], params["k"]
 
 
-def require_shape(shape: Shape, name: str) -> None:
-    """`name` is a dtype's or a kernel's."""
-    steps = SHAPE_STEPS.get(name, (1, 1, 1))
+def _require_shape(shape: Shape, name: str) -> None:
+    """Refuses a shape that the dtype or the kernel of that name cannot take."""
+    steps = (DTYPES | KERNELS)[name].shape_steps if name != "cublas" else (1, 1, 1)
     if any(size % step for size, step in zip(shape, steps, strict=True)):
         rounding = (max(steps),) * 3 if len(set(shape)) == 1 else steps
         nearest = [
             min(max(1, (size + step // 2) // step), MAX_DIMENSION // step) * step
             for size, step in zip(shape, rounding, strict=True)
         ]
-        raise ValueError(
+        raise InputValueError(
             f"{name} needs m to be a multiple of {steps[0]} and k of {steps[2]}, so it cannot "
             f"take size {shape_text(shape)}; the nearest that it can is {shape_text(nearest)}"
         )
@@ -90,8 +98,8 @@ def require_shape(shape: Shape, name: str) -> None:
 def measure_matmul(runner: Runner, params: dict[str, Any], **unrecorded: Any) -> Result:
     asked_threads = params["threads"]
     if runner.gpu:
-        require_shape(shape_of(params), params["dtype"])
-        require_shape(shape_of(params), params["kernel"])
+        _require_shape(shape_of(params), params["dtype"])
+        _require_shape(shape_of(params), params["kernel"])
         library, threads = libraries.cublas_path() if params["kernel"] == "cublas" else None, None
     else:
         library = libraries.openblas_path()
@@ -102,20 +110,25 @@ def measure_matmul(runner: Runner, params: dict[str, Any], **unrecorded: Any) ->
     result = runner.measure(
         "matmul", params | {"threads": threads}, title, labels=labels, library=library, **unrecorded
     )
-    return judge_matmul(runner, result, asked_threads)
-
-
-def measure_if_supported(runner: Runner, params: dict[str, Any], **unrecorded: Any) -> Result:
-    """Among many products, a shape that one of them cannot take is only unsupported."""
-    try:
-        return measure_matmul(runner, params, **unrecorded)
-    except ValueError as error:
-        raise UnsupportedError(str(error)) from None
-
-
-def judge_matmul(runner: Runner, result: Result, asked_threads: int | None) -> Result:
-    result["findings"] += setup_findings.for_matmul(result, runner.system, asked_threads)
+    result |= {} if runner.gpu else {"asked_threads": asked_threads}
     return runner.add_ceiling(result, GEMM)
+
+
+def matmul_row(runner: Runner, params: dict[str, Any], **unrecorded: Any) -> Result:
+    """Among many matmuls, one that cannot be run is only a row with its reason."""
+    try:
+        return runner.attempt(
+            "matmul", params, partial(measure_matmul, runner, params, **unrecorded)
+        )
+    except InputValueError as error:
+        return runner.unsupported_row("matmul", params, str(error))
+
+
+def matmul_facts(row: Row) -> dict[str, Any]:
+    """What a row tells the judge of its matmul, as fields of Evidence."""
+    params = row["params"]
+    work = {"dtype": params["dtype"], "shape": shape_of(params), "batch": params.get("batch") or 1}
+    return work | {"tflops": row["tflops"], "padded_tflops": row.get("padded_tflops")}
 
 
 def shape_for_cpu(runner: Runner, run_s: float, dtype: str, threads: int | None = None) -> Shape:

@@ -1,62 +1,53 @@
 """How a result of `matmul` is shown."""
 
+from collections.abc import Iterator
+
 from gpubench import units
 from gpubench.output import parts
 from gpubench.output.page import Block, Fields, Heading, joined
-from gpubench.schema import ResultDict, Values
-
-
-def _ceiling(ceiling: Values | None) -> str | None:
-    if not ceiling:
-        return None
-    return joined(
-        ceiling["at_clock"]
-        and f"{units.percent(ceiling['percent_at_clock'])} of {units.number(ceiling['at_clock'])} "
-        "at that clock",
-        f"{units.percent(ceiling['percent_of_rated'])} of the rated "
-        f"{units.number(ceiling['rated'])}",
-    )
+from gpubench.schema import ResultDict
 
 
 def blocks(result: ResultDict) -> list[Block]:
     params, algorithm, check = result["params"], result["algorithm"], result["check"]
-    on_gpu = result["device"] != "cpu"
     cores = "tensor cores" if algorithm["tensor_cores"] else "CUDA cores"
     timed = algorithm["candidates_timed"]
-    return [
-        Heading(f"matmul {parts.shape(params)} in {params['dtype']} on {parts.device(result)}"),
-        Fields(
-            [
-                (
-                    "Rate",
-                    joined(
-                        f"{units.number(result['tflops'])} {units.rate_unit(params['dtype'])}",
-                        result["clock_mhz"] and f"at {result['clock_mhz']:.0f} MHz",
-                        separator=" ",
-                    ),
-                ),
-                ("Ceiling", _ceiling(result["ceiling"])),
-                (
-                    "Time",
-                    joined(
-                        f"{units.seconds(result['median_s'])} median of {params['reps']}",
-                        result["stdev_s"] and f"stdev {units.seconds(result['stdev_s'])}",
-                        f"{units.seconds(result['total_s'])} in all",
-                    ),
-                ),
-                (
-                    "Ran as",
-                    joined(
-                        f"layout {params['layout']}",
-                        cores if on_gpu else f"{params['threads']} threads",
-                        f"{params['data']} data",
-                        params["fast_accum"] and "fast accumulation",
-                        timed and f"best of {timed} candidates",
-                    ),
-                ),
-                ("Kernel", algorithm["name"]),
-                ("Check", f"passed: error {check['error']:.2g}, allowed {check['tolerance']:.2g}"),
-                ("No GPU", result["device_reason"]),
-            ]
-        ),
+    times = joined(
+        f"{units.seconds(result['median_s'])} median of {params['reps']}",
+        result["stdev_s"] and f"stdev {units.seconds(result['stdev_s'])}",
+        f"{units.seconds(result['total_s'])} in all",
+    )
+    ran_as = joined(
+        f"layout {params['layout']}",
+        f"{params['threads']} threads" if result["device"] == "cpu" else cores,
+        f"{params['data']} data",
+        params["fast_accum"] and "fast accumulation",
+        timed and f"best of {timed} candidates",
+    )
+    ceiling = result["ceiling"] or {}
+    at_clock, rated = (units.number(ceiling.get(key)) for key in ("at_clock", "rated"))
+    shares = joined(
+        ceiling.get("at_clock")
+        and f"{parts.share(result, 'percent_at_clock')} of {at_clock} at that clock",
+        ceiling and f"{parts.share(result)} of the rated {rated}",
+    )
+    facts = [
+        ("Rate", parts.rate_at_clock(result)),
+        ("Ceiling", shares),
+        ("Time", times),
+        ("Ran as", ran_as),
+        ("Kernel", algorithm["name"]),
+        ("Check", f"passed: error {check['error']:.2g}, allowed {check['tolerance']:.2g}"),
+        ("No GPU", result["device_reason"]),
     ]
+    title = f"matmul {parts.shape(params)} in {params['dtype']} on {parts.device(result)}"
+    return [Heading(title), Fields(facts)]
+
+
+def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
+    if rows := [row for row in parts.measured(checkup, "matmul") if row["device"] == "cpu"]:
+        rates = joined(
+            *(f"{units.number(r['tflops'])} TFLOPS in {r['params']['dtype']}" for r in rows)
+        )
+        speedup = checkup["speedup"] and f"; the GPU is {units.speed_ratio(checkup['speedup'])}"
+        yield "CPU", f"{rates} on {rows[0]['params']['threads']} threads{speedup or ''}"

@@ -1,14 +1,52 @@
 """monitor: the readings and findings of sustain, for the user's own work."""
 
+from dataclasses import replace
+
+from gpubench.analysis import evidence
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules import Outcome, Rules
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.work import WORK
+from gpubench.analysis.thresholds import BUSY_PERCENT
 from gpubench.commands.monitor import shell, view
+from gpubench.commands.monitor.watch import is_busy
 from gpubench.commands.monitor.watch import monitor as monitor
 from gpubench.commands.sustain.view import timeline
 from gpubench.kinds import Command, Kind
+from gpubench.schema import AMOUNT, ON_DEVICE, READINGS, TELEMETRY, UNKNOWN
+
+IDLE = Rules()
+
+
+@IDLE.rule(applies=lambda e: e.row["readings"] and not any(map(is_busy, e.row["readings"])))
+def gpu_idle(e: Evidence) -> Outcome:
+    message = f"The GPU was never {BUSY_PERCENT}% busy, so its readings say nothing of its health."
+    return UNKNOWN, message, "If it should have been, look at what feeds it."
+
+
+@IDLE.rule(applies=lambda e: e.gpu and not e.row["readings"])
+def no_readings(e: Evidence) -> Outcome:
+    message = "The driver's management library gives no readings here."
+    return UNKNOWN, message, "`gpubench sustain` reads the clock without it."
+
+
+def _evidence(e: Evidence) -> list[Evidence]:
+    e = replace(e, busy_before_percent=e.row.get("busy_before_percent"))
+    return [evidence.with_readings(e) if any(map(is_busy, e.row["readings"])) else e]
+
 
 KIND = Kind(
     "monitor",
     run=monitor,
     view=view.blocks,
     plots=(timeline,),
-    command=Command(function=shell.monitor, lists=("command",)),
+    keys=ON_DEVICE
+    | {
+        "elapsed_s? busy_percent? busy_before_percent* exit_status*": AMOUNT,
+        "readings": READINGS,
+        "telemetry?": TELEMETRY,
+    },
+    evidence=_evidence,
+    rules=(CLOCK, WORK, IDLE),
+    command=Command(function=shell.monitor, lists=["command"]),
 )

@@ -9,6 +9,7 @@ from gpubench import arguments, devices, interrupts
 from gpubench.commands.monitor import watch
 from gpubench.commands.monitor.watch import Monitor
 from gpubench.commands.sustain import LONGEST_S
+from gpubench.errors import InputValueError
 from gpubench.result import Result
 from gpubench.runner import Runner
 
@@ -24,7 +25,7 @@ def monitor(
         device: gpu or gpu:N. With auto, a machine without one still runs the command.
     """
     if command and seconds is not None:
-        raise ValueError("a command is watched until it ends; leave --seconds out")
+        raise InputValueError("a command is watched until it ends; leave --seconds out")
     if command:
         return _run(command, device)
     length_s = LONGEST_S if seconds is None else arguments.duration("seconds", seconds, LONGEST_S)

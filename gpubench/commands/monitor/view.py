@@ -7,16 +7,13 @@ from gpubench.schema import ResultDict
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    telemetry = result["telemetry"] or {}
-    energy_j, status = telemetry.get("energy_j"), result.get("exit_status")
+    energy_j, status = (result["telemetry"] or {}).get("energy_j"), result.get("exit_status")
+    busy = result["busy_percent"]
     facts = [
         ("Time", units.seconds(result["elapsed_s"])),
-        (
-            "Busy",
-            None if result["busy_percent"] is None else f"{result['busy_percent']:.0f}% of it",
-        ),
-        ("Card", parts.readings(telemetry)),
+        ("Busy", None if busy is None else f"{busy:.0f}% of it"),
+        ("Card", parts.readings(result["telemetry"])),
         ("Energy", energy_j and f"{units.number(energy_j / 3600)} Wh"),
         ("Command", None if status is None else f"ended with status {status}"),
     ]
-    return [Heading(f"Your work on {parts.device(result)}"), Fields(facts), parts.verdict(result)]
+    return [Heading(f"Your work on {parts.device(result)}"), Fields(facts), *parts.verdict(result)]

@@ -3,23 +3,21 @@
 import os
 import time
 from contextlib import ExitStack
-from dataclasses import replace
-from types import TracebackType
 
 from gpubench import devices
-from gpubench.analysis import diagnosis, evidence, findings, machine_findings, readings
-from gpubench.analysis.findings import FIXABLE, UNKNOWN, finding
+from gpubench.analysis import readings
 from gpubench.analysis.reasons import Reason
-from gpubench.devices import DeviceName
+from gpubench.analysis.rules.machine import no_gpu
+from gpubench.analysis.thresholds import BUSY_PERCENT
+from gpubench.arguments import DeviceName
+from gpubench.errors import InputValueError
 from gpubench.output import parts, progress
 from gpubench.result import Result, new_result
 from gpubench.runner import Runner
-from gpubench.schema import Finding
+from gpubench.schema import UNKNOWN, Values
 from gpubench.system.poller import polling
 from gpubench.system.telemetry import Telemetry
 
-BUSY_PERCENT = 50
-"""The clock falls at idle, so only readings at this load or more are judged."""
 VIEW_INTERVAL_S = 0.25
 
 
@@ -40,73 +38,43 @@ class Monitor(Result):
 
     def __enter__(self) -> "Monitor":
         self._telemetry = telemetry = self._runner.telemetry()
-        self._earlier = _earlier_work(telemetry) if telemetry and self._starts_work else []
+        self["busy_before_percent"] = (
+            _earlier_work(telemetry) if telemetry and self._starts_work else None
+        )
         self._started = time.monotonic()
         self._stack = ExitStack()
         if telemetry:
             self._stack.enter_context(telemetry.recording())
             if show := self._stack.enter_context(progress.line("monitor")):
-                self._stack.enter_context(
-                    polling(lambda: show(parts.readings(telemetry.latest)), VIEW_INTERVAL_S)
-                )
+                viewer = polling(lambda: show(parts.readings(telemetry.latest)), VIEW_INTERVAL_S)
+                self._stack.enter_context(viewer)
         return self
 
-    def __exit__(
-        self,
-        kind: type[BaseException] | None,
-        error: BaseException | None,
-        trace: TracebackType | None,
-    ) -> None:
+    def __exit__(self, *exception: object) -> None:
         self._stack.close()
         self["elapsed_s"] = time.monotonic() - self._started
-        runner = self._runner
-        if not runner.gpu or not self._telemetry:
-            self["findings"] = [machine_findings.no_gpu(runner.device.reason or "")]
-            self["verdict"] = diagnosis.verdict(self["findings"], [])
-            return
-        runner.recount_errors()
-        series = self._telemetry.series
-        loads = [r["busy_percent"] for r in series if r["busy_percent"] is not None]
-        busy = [r for r in series if _is_busy(r)]
-        self["readings"], self["telemetry"] = series, readings.summary(series, busy or series)
-        self["busy_percent"] = sum(loads) / len(loads) if loads else None
-        facts = replace(evidence.of_gpu(runner.gpu), on_battery=runner.system["os"]["on_battery"])
-        facts = evidence.with_readings(facts, self["telemetry"] if busy else None)
-        found = diagnosis.diagnose(facts) + self._earlier + machine_findings.for_gpu(runner.gpu)
-        self["findings"] = findings.gravest_first(found + ([] if busy else [_nothing_seen(series)]))
-        self["verdict"] = diagnosis.verdict(self["findings"], [facts])
+        if self._telemetry:
+            series = self["readings"] = self._telemetry.series
+            loads = [r["busy_percent"] for r in series if r["busy_percent"] is not None]
+            self["telemetry"] = readings.summary(series, list(filter(is_busy, series)) or series)
+            self["busy_percent"] = sum(loads) / len(loads) if loads else None
+        else:
+            self["findings"] = [no_gpu(self._runner.device.reason or "")]
+        self._runner.conclude(self)
 
 
-def _is_busy(reading: dict[str, int | None]) -> bool:
+def is_busy(reading: Values) -> bool:
     mask, percent = reading["reasons_mask"], reading["busy_percent"]
     if (mask or 0) & Reason.GPU_IDLE:
         return False
-    return mask is not None if percent is None else percent >= BUSY_PERCENT
+    return bool(mask is not None if percent is None else percent >= BUSY_PERCENT)
 
 
-def _nothing_seen(series: list[dict[str, object]]) -> Finding:
-    if series:
-        message = (
-            f"The GPU was never {BUSY_PERCENT}% busy, so its readings say nothing of its health."
-        )
-        return finding(
-            "gpu_idle", message, "If it should have been, look at what feeds it.", UNKNOWN
-        )
-    message = "The driver's management library gives no readings here."
-    return finding(
-        "no_readings", message, "`gpubench sustain` reads the clock without it.", UNKNOWN
-    )
-
-
-def _earlier_work(telemetry: Telemetry) -> list[Finding]:
+def _earlier_work(telemetry: Telemetry) -> int | None:
+    """The GPU's utilization, if another process is already keeping it busy."""
     use = telemetry.card.read("UtilizationRates")
-    others = [
-        p for p in telemetry.card.read("ComputeRunningProcesses") or [] if p.pid != os.getpid()
-    ]
-    if not use or use.gpu < BUSY_PERCENT or not others:
-        return []
-    message = f"The GPU was already {use.gpu}% busy at the start, likely with another process."
-    return [finding("shared_gpu", message, "Find it with `nvidia-smi`.", FIXABLE)]
+    others = any(p.pid != os.getpid() for p in telemetry.card.read("ComputeRunningProcesses") or [])
+    return int(use.gpu) if use and use.gpu >= BUSY_PERCENT and others else None
 
 
 def monitor(*, device: DeviceName = "auto") -> Monitor:
@@ -119,5 +87,5 @@ def monitor(*, device: DeviceName = "auto") -> Monitor:
     """
     target = devices.resolve(device)
     if target.gpu is None and not target.reason:
-        raise ValueError("monitor watches a GPU; device must be gpu or gpu:N")
+        raise InputValueError("monitor watches a GPU; device must be gpu or gpu:N")
     return Monitor(Runner(target))

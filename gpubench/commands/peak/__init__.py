@@ -1,15 +1,19 @@
 """peak: each arithmetic unit's instruction rate, and the best real product."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
-from gpubench import arguments, devices
-from gpubench.analysis import shapes
-from gpubench.analysis.ceilings import CUDA_CORE, GEMM, TENSOR_CORE, UNIT_DTYPES, UNITS
-from gpubench.arguments import DTYPES, MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.analysis import evidence, shapes
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.setup import SETUP
+from gpubench.analysis.rules.work import WORK
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.matmul.measure import (
     CPU_DTYPES,
-    judge_matmul,
+    matmul_facts,
     matmul_params,
     measure_matmul,
     shape_for_cpu,
@@ -17,14 +21,14 @@ from gpubench.commands.matmul.measure import (
     size_params,
 )
 from gpubench.commands.peak import view
-from gpubench.devices import DeviceName
-from gpubench.kinds import Command, Kind
-from gpubench.output import progress
+from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE, UNIT_DTYPES, UNITS
+from gpubench.errors import InputValueError
+from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Plan, Runner, Steps, running
+from gpubench.schema import DTYPE, MEASURED, POSITIVE, has_shape
 from gpubench.system import libraries
 
-ALL_DTYPES = (*DTYPES, "int32")
 BENCHMARKS = {CUDA_CORE: "peak_fma", TENSOR_CORE: "peak_tensor"}
 SEARCH_S, LONE_SEARCH_S, LONGEST_SEARCH_S = 1.0, 2.0, 60.0
 
@@ -46,81 +50,67 @@ def peak(
         reps: how many samples to take for each row.
         search_s: seconds to search for each best product. 1 by default, or 2 for a single dtype.
     """
-    dtypes = arguments.several("dtype", dtype, _dtype) or ALL_DTYPES
-    units = arguments.several("unit", unit, partial(arguments.choice, "unit", choices=UNITS))
-    samples = arguments.count("reps", reps, MAX_REPS)
+    dtypes = arguments.several("dtype", dtype, partial(arguments.dtype, allowed=DTYPES)) or [
+        *DTYPES
+    ]
+    units = arguments.choices("unit", unit, UNITS)
+    samples = arguments.reps(reps)
     usual_s = LONE_SEARCH_S if len(dtypes) == 1 else SEARCH_S
     budget_s = usual_s if search_s is None else arguments.real("search_s", search_s)
     if not 0 <= budget_s <= LONGEST_SEARCH_S:
-        raise ValueError(f"search_s must be from 0 to {LONGEST_SEARCH_S:.0f}, not {budget_s:g}")
-    if not any(_exists(u, d) for u in units or UNITS for d in dtypes):
-        raise ValueError(f"no GPU has {', '.join(dtypes)} in {', '.join(units)}; leave unit out")
+        raise InputValueError(
+            f"search_s must be from 0 to {LONGEST_SEARCH_S:.0f}, not {budget_s:g}"
+        )
+    if not any(d in UNIT_DTYPES[u] for u in units for d in dtypes):
+        raise InputValueError(
+            f"no GPU has {', '.join(dtypes)} in {', '.join(units)}; leave unit out"
+        )
 
-    runner = Runner(devices.resolve(device))
-    with progress.show("peak"):
-        rows = list(_rows(runner, dtypes, units or UNITS, samples, budget_s, bool(dtype)))
-    params = {"dtype": list(dtypes), "unit": list(units or UNITS), "reps": samples}
-    return runner.gather("peak", params | {"search_s": budget_s}, rows)
-
-
-def _dtype(value: object) -> str:
-    return arguments.dtype(value, ALL_DTYPES)
-
-
-def _exists(unit: str, dtype: str) -> bool:
-    return dtype in UNIT_DTYPES.get(unit, DTYPES)
+    with running("peak", device) as runner:
+        rows: list[Result] = []
+        for each in dtypes:
+            present = [u for u in UNITS if u in units and is_present(runner, u, each)]
+            rows += [_measure(runner, u, each, samples, budget_s) for u in present]
+            if not present and (dtype or (each == dtypes[-1] and not rows)):
+                reason = f"this {'GPU' if runner.gpu else 'CPU'} has no unit for it"
+                rows.append(
+                    runner.unsupported_row("peak", {"dtype": each, "unit": units[-1]}, reason)
+                )
+    params = {"dtype": dtypes, "unit": units, "reps": samples, "search_s": budget_s}
+    return runner.gather("peak", params, rows)
 
 
 def is_present(runner: Runner, unit: str, dtype: str) -> bool:
-    """On an unknown chip everything is tried."""
+    """Whether the device has that unit in that dtype. On an unknown chip, everything is tried."""
     if not runner.gpu:
         return unit == GEMM and dtype in CPU_DTYPES
-    if not runner.chip or not _exists(unit, dtype):
-        return _exists(unit, dtype)
+    if not runner.chip or dtype not in UNIT_DTYPES[unit]:
+        return dtype in UNIT_DTYPES[unit]
     return runner.chip.has(*(runner.chip.matmul_unit(dtype) if unit == GEMM else (unit, dtype)))
 
 
-def _rows(
-    runner: Runner,
-    dtypes: Sequence[str],
-    units: Sequence[str],
-    reps: int,
-    budget_s: float,
-    asked: bool,
-) -> Iterator[Result]:
-    found = False
-    for dtype in dtypes:
-        present = [unit for unit in UNITS if unit in units and is_present(runner, unit, dtype)]
-        for unit in present:
-            found = True
-            yield measure_peak(runner, unit, dtype, reps, budget_s)
-        if not present and (asked or (dtype == dtypes[-1] and not found)):
-            reason = f"this {'GPU' if runner.gpu else 'CPU'} has no unit for it"
-            yield runner.unsupported_row("peak", {"dtype": dtype, "unit": units[-1]}, reason)
-
-
-def measure_peak(runner: Runner, unit: str, dtype: str, reps: int, budget_s: float) -> Result:
+def measure_peak(runner: Runner, unit: str, dtype: str, reps: int, budget_s: float = 0) -> Result:
     params = {"dtype": dtype, "unit": unit, "reps": reps}
-
-    def measure() -> Result:
-        if unit != GEMM:
-            result = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}", labels=["unit"])
-            return runner.add_ceiling(result, unit)
-        if runner.gpu:
-            return _best_matmul(runner, dtype, reps, budget_s)
+    if unit != GEMM:
+        row = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}", labels=["unit"])
+    elif runner.gpu:
+        row = _best_matmul(runner, dtype, reps, budget_s)
+    else:
         shape = shape_for_cpu(runner, budget_s / (reps + 1), dtype)
-        return measure_matmul(runner, matmul_params(shape, reps, dtype))
+        row = measure_matmul(runner, matmul_params(shape, reps, dtype))
+    row |= {"benchmark": "peak", "params": row["params"] | params}
+    return runner.add_ceiling(row, unit)
 
-    row = runner.attempt("peak", params, measure)
-    row["benchmark"] = "peak"
-    row["params"] |= params
+
+def _measure(runner: Runner, unit: str, dtype: str, reps: int, budget_s: float) -> Result:
+    measure = partial(measure_peak, runner, unit, dtype, reps, budget_s)
+    row = runner.attempt("peak", {"dtype": dtype, "unit": unit, "reps": reps}, measure)
     row.setdefault("lower_bound", False)
     return row
 
 
 def candidate_shapes(runner: Runner, dtype: str) -> list[arguments.Shape]:
-    """Those that suit this GPU's SMs, its speed and its free memory."""
-    assert runner.gpu
+    """The shapes of matmul that suit this GPU's SMs, its speed and its free memory."""
     sm_count = runner.gpu["sm_count"]
     quick = matmul_params(shapes.whole_waves(sm_count, 2, 1024), 1, dtype, tune=False)
     tflops = measure_matmul(runner, quick)["tflops"]
@@ -139,13 +129,51 @@ def _best_matmul(runner: Runner, dtype: str, reps: int, budget_s: float) -> Resu
         library=libraries.cublas_path(),
     )
     result["params"] |= size_params(shape_of(result["params"]))
-    return judge_matmul(runner, result, asked_threads=None)
+    return result
 
 
+def main_dtype(runner: Runner) -> str:
+    """What people mostly run on this card's fastest unit."""
+    if float(runner.gpu["compute_capability"]) >= 8:
+        return "bf16"
+    return "fp16" if is_present(runner, TENSOR_CORE, "fp16") else "fp32"
+
+
+def _in_checkup(plan: Plan) -> Steps:
+    """The quick check-up takes each dtype's fastest unit, and one 16-bit dtype."""
+    runner = plan.runner
+    half = "bf16" if runner.gpu and main_dtype(runner) == "bf16" else "fp16"
+    dtypes = [*DTYPES] if plan.full else ["fp64", "fp32", "tf32", half, "fp8", "int8"]
+    for dtype in dtypes if runner.gpu else ():
+        present = [unit for unit in UNITS if is_present(runner, unit, dtype)]
+        if not plan.full and TENSOR_CORE in present and CUDA_CORE in present and runner.chip:
+            present.remove(CUDA_CORE)
+        for unit in present:
+            measure = partial(_measure, runner, unit, dtype, 10, plan.seconds(0.3, 2))
+            yield {"unit": unit, "dtype": dtype}, measure
+
+
+def _evidence(e: Evidence) -> list[Evidence]:
+    params = e.row["params"]
+    loop = {"dtype": params["dtype"], "unit": params["unit"], "tflops": e.row["tflops"]}
+    return [evidence.of_burst(e, **(matmul_facts(e.row) if has_shape(params) else loop))]
+
+
+_PARAMS = {"dtype": DTYPE, "unit kernel*": str, "m* n* k* batch* threads*": POSITIVE}
 KIND = Kind(
     "peak",
     run=peak,
     view=view.blocks,
     plots=(view.peak_bars,),
-    command=Command(several=("dtype", "unit")),
+    keys=schema.rows("peak", _PARAMS),
+    row=MEASURED | {"params": _PARAMS, "tflops": POSITIVE, "algorithm": {"name": str}},
+    figure="tflops",
+    job=("dtype", "unit"),
+    chooses=lambda result: True,
+    # From one run to the next, an H100's clock under an instruction loop moves by this much.
+    drift=lambda row: 0 if row["params"]["unit"] == GEMM else 0.15,
+    evidence=_evidence,
+    rules=(CLOCK, CEILINGS, WORK, SETUP),
+    part=Part(1, _in_checkup, view.summary),
+    command=Command(several=["dtype", "unit"]),
 )

@@ -1,49 +1,68 @@
 """How a result of `peak` is shown."""
 
+from collections.abc import Iterator
+
 from gpubench import units
+from gpubench.dtypes import GEMM
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict, Row
+from gpubench.schema import Params, ResultDict, Row, has_shape
 
 UNIT_NAMES = {"cuda_core": "CUDA cores", "tensor_core": "tensor cores", "gemm": "best product"}
 
 
-def _peak_row(row: Row, first: bool) -> list[str]:
-    params = row["params"]
-    if row["status"] != "ok":
-        what = ""
-    elif params["unit"] == "gemm":
+def _name(params: Params) -> str:
+    return UNIT_NAMES.get(params["unit"]) or str(params["unit"])
+
+
+def _rate(row: Row, digits: int) -> str:
+    return ">=" * bool(row.get("lower_bound")) + units.number(row.get("tflops"), digits)
+
+
+def _cells(row: Row, first: bool) -> list[str]:
+    params, what = row["params"], ""
+    if row["status"] == "ok" and has_shape(params):
         what = parts.shape(params) + "*" * (params.get("kernel", "cublas") != "cublas")
-    else:
-        what = row["algorithm"]["name"].split()[0]
-    rate = (">=" if row.get("lower_bound") else "") + units.number(row["tflops"], 4)
-    label = params["dtype"] if first else ""
-    return [label, UNIT_NAMES[params["unit"]], what, rate, *parts.ceiling_cells(row)]
+    elif row["status"] == "ok":
+        what = row["algorithm"]["name"].partition(" ")[0]
+    return [params["dtype"] * first, _name(params), what, _rate(row, 4), *parts.ceiling_cells(row)]
 
 
 def blocks(result: ResultDict) -> list[Block]:
     rows = result["results"]
     dtypes = [row["params"]["dtype"] for row in rows]
-    cells = [_peak_row(row, dtypes.index(dtypes[i]) == i) for i, row in enumerate(rows)]
+    cells = [_cells(row, dtypes.index(dtypes[i]) == i) for i, row in enumerate(rows)]
     blocks: list[Block] = [
         Heading(f"Peak rates of {parts.device(result)}, in bursts, answers checked"),
-        Table(
-            ["dtype", "Unit", "With", "TFLOPS", *parts.CEILING_HEADER], cells, labels=3
-        ).trimmed(),
+        Table(["dtype", "Unit", "With", "TFLOPS", *parts.CEILING_HEADER], cells, 3).trimmed(),
         *parts.ceiling_note(result),
     ]
-    if own := sorted({row["params"].get("kernel", "cublas") for row in rows} - {"cublas"}):
+    if own := sorted({row["params"].get("kernel") or "cublas" for row in rows} - {"cublas"}):
         blocks.append(Sentence(f"* gpubench's own {' or '.join(own)} kernel beat cuBLAS."))
     if any(row.get("lower_bound") for row in rows):
         note = ">= marks a lower bound: this build lacks the card's fastest instruction."
         blocks.append(Sentence(note))
-    return blocks + parts.notes(result, lambda p: f"{p['dtype']} {UNIT_NAMES[p['unit']]}")
+    return blocks + parts.notes(result, lambda p: f"{p['dtype']} {_name(p)}")
 
 
 def peak_bars(result: ResultDict) -> charts.Panels:
     bars = [
-        charts.rate_bar(f"{p['dtype']} {UNIT_NAMES[p['unit']]}", row, "tflops", p["unit"] == "gemm")
+        charts.rate_bar(f"{p['dtype']} {_name(p)}", row, "tflops", p["unit"] == "gemm")
         for row in parts.measured(result, "peak")
         if (p := row["params"])
     ]
     return charts.chart("Peaks against the ratings", "TFLOPS; grey is the rating", bars)
+
+
+def summary(checkup: ResultDict) -> Iterator[Table]:
+    rows, cells = parts.measured(checkup, "peak"), []
+    for dtype in dict.fromkeys(row["params"]["dtype"] for row in rows):
+        by_unit = {row["params"]["unit"]: row for row in rows if row["params"]["dtype"] == dtype}
+        best = by_unit.pop(GEMM, {})
+        loop = max(by_unit.values(), key=lambda row: row["tflops"], default={})
+        rated = units.number(((best or loop).get("ceiling") or {}).get("rated"))
+        of_loop = [_rate(loop, 3), parts.share(loop, "percent_at_clock")]
+        cells.append([dtype, rated, *of_loop, _rate(best, 3), parts.share(best)])
+    header = ["TFLOPS", "Rated", "Bare loop", "Of ceiling", "Best product", "Of rated"]
+    if cells:
+        yield Table(header, cells).trimmed()

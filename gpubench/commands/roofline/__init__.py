@@ -1,15 +1,21 @@
 """roofline: the rate of a kernel against its arithmetic for each byte."""
 
-from gpubench import arguments, devices
+from typing import Any
+
+from gpubench import arguments, schema
 from gpubench.analysis import ceilings
-from gpubench.analysis.ceilings import CUDA_CORE, UNIT_DTYPES
-from gpubench.arguments import MAX_REPS, Count
+from gpubench.analysis.evidence import Evidence, of_stream
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.memory import MEMORY
+from gpubench.arguments import Count, DeviceName
+from gpubench.commands.peak import measure_peak
 from gpubench.commands.roofline import view
-from gpubench.devices import DeviceName
+from gpubench.dtypes import CUDA_CORE, UNIT_DTYPES
 from gpubench.kinds import Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import running
+from gpubench.schema import DTYPE, MEASURED, POSITIVE
 
 CACHES, LEAST_BYTES = 64, 2**28
 STEPS = sorted({1, *(base * 2**power for base in (2, 3) for power in range(12))})
@@ -25,16 +31,14 @@ def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count 
         device: gpu or gpu:N.
         reps: how many samples to take for each point.
     """
-    params = {
+    params: dict[str, Any] = {
         "dtype": arguments.dtype(dtype, UNIT_DTYPES[CUDA_CORE]),
-        "reps": arguments.count("reps", reps, MAX_REPS),
+        "reps": arguments.reps(reps),
     }
-    runner = Runner(devices.resolve_gpu(device, "roofline"))
-    assert runner.gpu
-    size = int(min(max(CACHES * runner.gpu["l2_bytes"], LEAST_BYTES), runner.free_bytes() / 3))
     rows: list[Result] = []
-    with progress.show("roofline"):
-        top = runner.add_ceiling(runner.measure("peak_fma", params, "arithmetic roof"), CUDA_CORE)
+    with running("roofline", device, needs_gpu=True) as runner:
+        size = int(min(max(CACHES * runner.gpu["l2_bytes"], LEAST_BYTES), runner.free_bytes() / 3))
+        top = measure_peak(runner, CUDA_CORE, params["dtype"], params["reps"])
         for steps in STEPS:
             row = runner.measure(
                 "roofline", params | {"steps": steps}, "roofline", buffer_bytes=size
@@ -42,28 +46,42 @@ def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count 
             row["flops_per_byte"] = row["flops"] / row["bytes"]
             rows.append(runner.add_ceiling(row, CUDA_CORE))
             gbps = max(each["gbps"] for each in rows)
-            if row["flops_per_byte"] >= PAST_RIDGE * 1e3 * top["tflops"] / gbps:
+            ridge = 1e3 * top["tflops"] / gbps
+            if row["flops_per_byte"] >= PAST_RIDGE * ridge:
                 break
-    as_stream = runner.add_memory_ceiling(Result(rows[0], findings=[]), size, warn=True)
-    rated = top["ceiling"] and top["ceiling"]["rated"]
-    return runner.gather(
-        "roofline",
-        params | {"size": rows[0]["bytes"]},
-        rows,
-        roofs={
-            "tflops": top["tflops"],
-            "gbps": gbps,
-            "rated_tflops": rated,
-            "rated_gbps": ceilings.theoretical_gbps(runner.gpu),
-        },
-        ridge_flops_per_byte=1e3 * top["tflops"] / gbps,
-        findings=top["findings"] + as_stream["findings"],
-    )
+    roofs = {"tflops": top["tflops"], "gbps": gbps}
+    roofs["rated_tflops"] = top["ceiling"] and top["ceiling"]["rated"]
+    roofs["rated_gbps"] = ceilings.theoretical_gbps(runner.gpu)
+    values = {
+        "roofs": roofs,
+        "ridge_flops_per_byte": ridge,
+        "findings": runner.conclude(top)["findings"],
+    }
+    return runner.gather("roofline", params | {"size": rows[0]["bytes"]}, rows, **values)
 
 
+def _evidence(e: Evidence) -> list[Evidence]:
+    """The first point does so little arithmetic that it is a measure of the memory."""
+    params = e.row["params"]
+    work = {"dtype": params["dtype"], "unit": CUDA_CORE, "tflops": e.row["tflops"]}
+    return [of_stream(e, e.row["bytes"], meant_for_memory=params["steps"] == 1 or None, **work)]
+
+
+_POINT = {"tflops gbps flops_per_byte": POSITIVE}
 KIND = Kind(
     "roofline",
     run=roofline,
     view=view.blocks,
     plots=(view.roofs_and_points,),
+    keys=schema.rows("roofline", {}, _POINT)
+    | {
+        "params": {"dtype": DTYPE},
+        "roofs": {"tflops gbps": POSITIVE},
+        "ridge_flops_per_byte": POSITIVE,
+    },
+    row=MEASURED | _POINT | {"params": {"dtype": DTYPE, "steps": int}},
+    figure="tflops",
+    job=("dtype", "steps"),
+    evidence=_evidence,
+    rules=(CLOCK, CEILINGS, MEMORY),
 )

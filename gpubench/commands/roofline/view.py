@@ -3,28 +3,26 @@
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict
+from gpubench.schema import ResultDict, Row
 
 
 def blocks(result: ResultDict) -> list[Block]:
     roofs, ridge, dtype = result["roofs"], result["ridge_flops_per_byte"], result["params"]["dtype"]
     unit = units.rate_unit(dtype)
-    cells = [
-        [
-            "memory" if row["flops_per_byte"] < ridge else "arithmetic",
-            *(f"{row['flops_per_byte']:g}", units.number(row["tflops"]), units.number(row["gbps"])),
-            units.percent(100 * max(row["tflops"] / roofs["tflops"], row["gbps"] / roofs["gbps"])),
-        ]
-        for row in result["results"]
-    ]
+
+    def cells(row: Row) -> list[str]:
+        share = max(row["tflops"] / roofs["tflops"], row["gbps"] / roofs["gbps"])
+        bound = "memory" if row["flops_per_byte"] < ridge else "arithmetic"
+        rates = [units.number(row["tflops"]), units.number(row["gbps"])]
+        return [bound, f"{row['flops_per_byte']:g}", *rates, units.percent(100 * share)]
+
+    header = ["Bound by", "Per byte", unit, "GB/s", "Of its roof"]
+    both = f"{roofs['gbps']:.0f} GB/s and {units.number(roofs['tflops'])} {unit}"
+    meeting = f"They meet at {units.number(ridge)} operations per byte."
     return [
         Heading(f"Roofline of {parts.device(result)} in {dtype}, answers checked"),
-        Table(["Bound by", "Per byte", unit, "GB/s", "Of its roof"], cells),
-        Sentence(
-            f"The measured roofs are {roofs['gbps']:.0f} GB/s and {units.number(roofs['tflops'])} "
-            f"{unit}. They meet at {units.number(ridge)} operations per byte.",
-            strong=True,
-        ),
+        Table(header, list(map(cells, result["results"]))),
+        Sentence(f"The measured roofs are {both}. {meeting}", strong=True),
     ]
 
 
@@ -43,4 +41,5 @@ def roofs_and_points(result: ResultDict) -> charts.Panels:
             axis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelleft=False)
 
-    yield charts.Panel(f"Roofline in {result['params']['dtype']}", paint)
+    if points:
+        yield charts.Panel(f"Roofline in {result['params']['dtype']}", paint)

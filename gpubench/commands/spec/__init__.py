@@ -1,11 +1,11 @@
 """spec: a card's ratings, with no GPU present."""
 
 from gpubench.analysis import ceilings, datasheets
-from gpubench.analysis.ceilings import CUDA_CORE, TENSOR_CORE, UNIT_DTYPES
-from gpubench.arguments import DTYPES
 from gpubench.commands.spec import view
+from gpubench.dtypes import CUDA_CORE, GEMM, TENSOR_CORE, UNIT_DTYPES
 from gpubench.kinds import Command, Kind
 from gpubench.result import Result, new_result
+from gpubench.schema import POSITIVE
 
 
 def spec(name: str | int) -> Result:
@@ -20,7 +20,7 @@ def spec(name: str | int) -> Result:
         f"{unit}_tflops": {d: chip.tflops(unit, d) for d in UNIT_DTYPES[unit] if chip.has(unit, d)}
         for unit in (CUDA_CORE, TENSOR_CORE)
     }
-    units = {dtype: chip.matmul_unit(dtype) for dtype in DTYPES}
+    units = {dtype: chip.matmul_unit(dtype) for dtype in UNIT_DTYPES[GEMM]}
     sparse = {dtype: chip.sparse_tflops(dtype) for dtype in UNIT_DTYPES[TENSOR_CORE]}
     return new_result(
         "spec",
@@ -41,10 +41,10 @@ def spec(name: str | int) -> Result:
     )
 
 
-KIND = Kind(
-    "spec",
-    run=spec,
-    view=view.blocks,
-    plots=(view.rating_bars,),
-    command=Command(several=("name",)),
-)
+_KEYS = {
+    "name compute_capability source": str,
+    "tflops sparse_tflops cuda_core_tflops tensor_core_tflops": {str: POSITIVE},
+    "gbps sm_count boost_clock_mhz tensor_clock_mhz? memory_gb power_w": POSITIVE,
+    "laptop": bool,
+}
+KIND = Kind("spec", spec, view.blocks, [view.rating_bars], _KEYS, command=Command(several=["name"]))

@@ -10,11 +10,8 @@ def blocks(result: ResultDict) -> list[Block]:
     columns = [result[f"{name}_tflops"] for name in ("cuda_core", "tensor_core", "sparse")]
     dtypes = [d for d in (*result["tflops"], "int32") if any(d in column for column in columns)]
     rows = [
-        [
-            dtype,
-            *(units.number(c[dtype], 4) if c.get(dtype) else "?" * (dtype in c) for c in columns),
-        ]
-        for dtype in dtypes
+        [d, *(units.number(c[d], 4) if c.get(d) else "?" * (d in c) for c in columns)]
+        for d in dtypes
     ]
     tensor_mhz = result["tensor_clock_mhz"]
     clocks = joined(
@@ -29,26 +26,15 @@ def blocks(result: ResultDict) -> list[Block]:
         ("Power", f"{result['power_w']:g} W"),
         ("Source", result["source"]),
     ]
-    blocks: list[Block] = [
-        Heading(result["name"]),
-        Fields(facts),
-        Table(["TFLOPS", "CUDA cores", "Tensor, dense", "Sparse headline"], rows),
-    ]
-    if result["sparse_tflops"]:
-        note = (
-            "The sparse headline needs two zeros in every four elements. Expect the dense figure."
-        )
-        blocks.append(Sentence(note))
-    return blocks
+    table = Table(["TFLOPS", "CUDA cores", "Tensor, dense", "Sparse headline"], rows)
+    note = "The sparse headline needs two zeros in every four elements. Expect the dense figure."
+    return [Heading(result["name"]), Fields(facts), table, *[Sentence(note)] * any(columns[2])]
 
 
 def rating_bars(result: ResultDict) -> charts.Panels:
-    sparse = result["sparse_tflops"]
+    dense, sparse = result["tflops"], result["sparse_tflops"]
     bars = [
-        charts.Bar(d, rate, units.number(rate), sparse.get(d))
-        for d, rate in result["tflops"].items()
-        if rate
+        charts.Bar(d, dense[d], units.number(dense[d]), sparse.get(d)) for d in dense if dense[d]
     ]
-    return charts.chart(
-        result["name"], "dense TFLOPS" + "; grey is the sparse headline" * bool(sparse), bars
-    )
+    axis = "dense TFLOPS" + "; grey is the sparse headline" * bool(sparse)
+    return charts.chart(result["name"], axis, bars)

@@ -2,20 +2,26 @@
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 
-from gpubench import arguments, devices, interrupts, units
-from gpubench.analysis import diagnosis, evidence, findings, readings, review
-from gpubench.analysis.ceilings import GEMM, TENSOR_CORE
-from gpubench.arguments import Count
-from gpubench.commands.matmul.measure import size_params
-from gpubench.commands.peak import candidate_shapes, is_present
+from gpubench import arguments, interrupts, units
+from gpubench.analysis import evidence, judge, readings
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.work import WORK
+from gpubench.arguments import Count, DeviceName
+from gpubench.commands.matmul.measure import matmul_facts, size_params
+from gpubench.commands.peak import candidate_shapes, main_dtype
 from gpubench.commands.sustain import view
-from gpubench.devices import DeviceName
-from gpubench.errors import VerificationError
-from gpubench.kinds import Kind
+from gpubench.dtypes import DTYPES, GEMM
+from gpubench.errors import InputValueError, VerificationError
+from gpubench.kinds import Kind, Part
 from gpubench.output import charts, parts, progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Plan, Runner, Steps, running
+from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE, READINGS
 from gpubench.system import libraries
 from gpubench.system.telemetry import Telemetry
 
@@ -43,17 +49,13 @@ def sustain(
     length_s = arguments.duration("seconds", seconds, LONGEST_S)
     chosen = None if dtype is None else arguments.dtype(dtype)
     amount = None if memory is None else _read_memory(memory)
-    runner = Runner(devices.resolve_gpu(device, "sustain"))
-    with progress.show("sustain"):
-        result = measure_sustained(runner, length_s, chosen or main_dtype(runner), amount)
-    runner.recount_errors()
-    result["system"] = runner.system
-    result.update(review.conclusions(result))
-    return result
+    with running("sustain", device, needs_gpu=True) as runner:
+        result = _measure(runner, length_s, chosen or main_dtype(runner), amount)
+    return runner.conclude(result)
 
 
 def _read_memory(value: object) -> float:
-    """A share up to 1, or else bytes. A bare number up to 100 is a percentage."""
+    """Returns a share up to 1, or else bytes. A bare number up to 100 is a percentage."""
     text = str(value).strip()
     if re.search(r"(?i)[bkmgt]$", text):
         return max(arguments.size("memory", text), 2)
@@ -62,24 +64,16 @@ def _read_memory(value: object) -> float:
         return arguments.size("memory", value)
     share = number / 100 if text.endswith("%") or number > 1 else number
     if not 0 < share <= 1:
-        raise ValueError(
+        raise InputValueError(
             f"memory must be a share such as 90%, or a size, not {arguments.shown(value)}"
         )
     return share
 
 
-def main_dtype(runner: Runner) -> str:
-    """What people mostly run on this card's fastest unit."""
-    assert runner.gpu
-    if float(runner.gpu["compute_capability"]) >= 8:
-        return "bf16"
-    return "fp16" if is_present(runner, TENSOR_CORE, "fp16") else "fp32"
-
-
-def measure_sustained(runner: Runner, seconds: float, dtype: str, memory: float | None) -> Result:
+def _measure(runner: Runner, seconds: float, dtype: str, memory: float | None) -> Result:
     m, n, k = shape = candidate_shapes(runner, dtype)[0]
     free_bytes = runner.free_bytes()
-    operands = (m * k + k * n + m * n) * evidence.ELEMENT_BYTES.get(dtype, 2) + 4 * m * n
+    operands = (m * k + k * n + m * n) * DTYPES[dtype].bits / 8 + 4 * m * n
     room = max(0, free_bytes * (1 - SPARE_SHARE) - SPARE_BYTES - operands)
     ring_bytes = int(min(memory * free_bytes, room) if memory and memory <= 1 else memory or 0)
     params = size_params(shape) | {"dtype": dtype, "seconds": seconds, "memory": memory}
@@ -98,7 +92,7 @@ def measure_sustained(runner: Runner, seconds: float, dtype: str, memory: float 
                 library=libraries.cublas_path(),
             )
         except VerificationError as error:
-            result = runner.wrong_answer("sustain", params, error)
+            result = runner.wrong_row("sustain", params, error)
     series = telemetry.series[:-1] or telemetry.series  # the last is from after the load
     result["telemetry"] = readings.summary(series, series[len(series) * 2 // 3 :])
     result |= {"readings": series, "interrupted": stop.is_set()}
@@ -127,9 +121,7 @@ def _conclude(runner: Runner, result: Result) -> Result:
     clocks = result.get("clock_samples_mhz") or [None] * len(rates)
     result |= readings.settling(result["times_s"], rates, clocks, result["burst_tflops"])
     runner.add_ceiling(result, GEMM)
-    found = diagnosis.diagnose(evidence.of_measurement(result, runner.system))
-    result["findings"] = findings.gravest_first(result["findings"] + found)
-    codes = {each["code"] for each in found}
+    codes = {f["code"] for f in judge.conclusions(result | {"system": runner.system})["findings"]}
     result["fell_because"] = result["fell_at_s"] and next((c for c in CAUSES if c in codes), None)
     watts = result["power_w"] = (result["telemetry"] or {}).get("power_w")
     # The watts also pay for the comparisons between products, so their time counts here.
@@ -138,12 +130,36 @@ def _conclude(runner: Runner, result: Result) -> Result:
     return result
 
 
+def _in_checkup(plan: Plan) -> Steps:
+    if plan.runner.gpu:
+        dtype, memory = main_dtype(plan.runner), 0.5 if plan.full else None
+        yield {"dtype": dtype}, partial(_measure, plan.runner, plan.seconds(3, 60), dtype, memory)
+
+
+def _evidence(e: Evidence) -> list[Evidence]:
+    settled = {"tflops": e.row["settled_tflops"], "clock_mhz": e.row["settled_clock_mhz"]}
+    return [evidence.with_readings(replace(e, **matmul_facts(e.row) | settled))]
+
+
 KIND = Kind(
     "sustain",
     run=sustain,
     view=view.blocks,
-    plots=(
-        view.timeline,
-        charts.gap,
-    ),
+    plots=(view.timeline, charts.gap),
+    row=MEASURED
+    | {
+        "params": MATMUL,
+        "flops tflops burst_tflops settled_tflops burst_clock_mhz? settled_clock_mhz?": POSITIVE,
+        "elapsed_s products tested_bytes fell_at_s? gflops_per_watt?": AMOUNT,
+        "times_s": [AMOUNT],
+        "readings": READINGS,
+        "settled": bool,
+        "fell_because?": str,
+    },
+    figure="settled_tflops",
+    job=("dtype",),
+    chooses=lambda result: True,
+    evidence=_evidence,
+    rules=(CLOCK, CEILINGS, WORK),
+    part=Part(100, _in_checkup, view.summary),  # last, because it leaves the card hot
 )

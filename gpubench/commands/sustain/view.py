@@ -1,6 +1,8 @@
 """How a result of `sustain` is shown."""
 
-from gpubench import units
+from collections.abc import Iterator
+
+from gpubench import kinds, units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, joined
 from gpubench.schema import ResultDict
@@ -16,36 +18,30 @@ CAUSES = {
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    dtype = result["params"]["dtype"]
-    heading = Heading(f"Sustained {dtype} products on {parts.device(result)}")
-    if not result["tflops"]:
-        return [heading, parts.verdict(result)]
-
-    def rate(name: str) -> str:
-        clock_mhz = result[f"{name}_clock_mhz"]
-        figure = f"{units.number(result[f'{name}_tflops'])} {units.rate_unit(dtype)}"
-        return joined(figure, clock_mhz and f"at {clock_mhz:.0f} MHz", separator=" ")
-
     fell_at_s, cause = result["fell_at_s"], CAUSES.get(result["fell_because"], "an unknown cause")
-    telemetry = result["telemetry"] or {}
-    efficiency = (
-        result["gflops_per_watt"] and f"{units.number(result['gflops_per_watt'])} GFLOPS a watt"
-    )
+    per_watt = result["gflops_per_watt"]
+    efficiency = per_watt and f"{units.number(per_watt)} GFLOPS a watt"
+    settled = parts.rate_at_clock(result, "settled_")
+    checked = f"{result['products']:,} products in {units.seconds(result['elapsed_s'])}"
     facts = [
-        ("Burst", rate("burst")),
-        (
-            "Settled" if result["settled"] else "Last",
-            joined(rate("settled"), not result["settled"] and "not yet settled"),
-        ),
+        ("Burst", parts.rate_at_clock(result, "burst_")),
+        ("Settled", settled) if result["settled"] else ("Last", f"{settled}, not yet settled"),
         ("Fall", fell_at_s and f"after {units.seconds(fell_at_s)}, from {cause}"),
-        ("Card", joined(parts.readings(telemetry | {"clock_mhz": None}), efficiency)),
+        ("Card", joined(parts.readings(result["telemetry"], clock_mhz=None), efficiency)),
         (
             "Checked",
-            f"{result['products']:,} products in {units.seconds(result['elapsed_s'])}, over "
-            f"{units.size(result['tested_bytes'])} of memory, with no wrong value",
+            f"{checked}, over {units.size(result['tested_bytes'])} of memory, with no wrong value",
         ),
     ]
-    return [heading, Fields(facts), *parts.gap(result), parts.verdict(result)]
+    title = f"Sustained {result['params']['dtype']} products on {parts.device(result)}"
+    return [Heading(title), Fields(facts), *parts.gap(result), *parts.verdict(result)]
+
+
+def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
+    for row in parts.measured(checkup, "sustain"):
+        rate = f"{units.number(row[kinds.figure(row)])} in {row['params']['dtype']}"
+        card = parts.readings(row["telemetry"], clock_mhz=row["settled_clock_mhz"], reasons=None)
+        yield "Sustained", joined(f"{rate} after {row['elapsed_s']:.0f} s", card, separator=": ")
 
 
 def timeline(result: ResultDict) -> charts.Panels:
@@ -55,11 +51,11 @@ def timeline(result: ResultDict) -> charts.Panels:
         unit: [(r["t_s"], r[key]) for r in load.get("readings", []) if r[key] is not None]
         for unit, key in keys.items()
     }
-    if "times_s" in load:
+    if load["benchmark"] == "sustain":
         times_s = [0, *load["times_s"]]
         rates = [load["burst_tflops"], *(load["flops"] / s / 1e12 for s in load["samples_s"])]
-        clocks = [load["burst_clock_mhz"], *load.get("clock_samples_mhz", [])]
-        strips = {"TFLOPS": list(zip(times_s, rates, strict=True))} | strips
+        clocks = [load["burst_clock_mhz"], *(load.get("clock_samples_mhz") or [])]
+        strips = {"TFLOPS": list(zip(times_s, rates, strict=False))} | strips
         strips["MHz"] = [(t, mhz) for t, mhz in zip(times_s, clocks, strict=False) if mhz]
     strips = {unit: points for unit, points in strips.items() if points}
 

@@ -3,28 +3,22 @@
 import itertools
 import math
 from collections.abc import Iterable
-from functools import partial
 
-from gpubench import arguments, devices, ranges
-from gpubench.arguments import MAX_DIMENSION, MAX_REPS, Count, Shape
-from gpubench.commands.matmul.measure import (
-    Size,
-    matmul_params,
-    measure_if_supported,
-    read_options,
-    size_params,
-)
+from gpubench import arguments, devices, ranges, schema
+from gpubench.arguments import MAX_DIMENSION, Count, DeviceName, Shape, Size
+from gpubench.commands.matmul.measure import matmul_params, matmul_row, read_options, size_params
 from gpubench.commands.sweep import view
-from gpubench.devices import CPU, DeviceName
+from gpubench.devices import CPU
+from gpubench.errors import InputValueError
 from gpubench.kinds import Command, Kind
 from gpubench.output import progress
 from gpubench.result import Result
 from gpubench.runner import Runner
+from gpubench.schema import MATMUL
 
 Sizes = Count | Iterable[Size]
 
-DEFAULT_SIZES = "128:8192"
-DEFAULT_CPU_SIZES = "128:2048"
+DEFAULT_SIZES, DEFAULT_CPU_SIZES = "128:8192", "128:2048"
 
 
 def sweep(
@@ -58,15 +52,14 @@ def sweep(
         tune: time the library's candidates, which takes up to a second for each row.
     """
     dtypes = arguments.several("dtype", dtype, arguments.dtype) or ["fp32"]
-    samples = arguments.count("reps", reps, MAX_REPS)
-    options = read_options(layout=layout, data=data, threads=threads, tune=tune)
-    axes = [
-        ranges.counts(name, given, MAX_DIMENSION)
-        for name, given in zip("mnk", (m, n, k), strict=True)
-    ]
+    samples = arguments.reps(reps)
+    options = read_options(layout, data, threads, tune)
+    axes = [ranges.counts(*given, MAX_DIMENSION) for given in (("m", m), ("n", n), ("k", k))]
     bases = ranges.shapes("sizes", sizes)
     if not bases and any(axes) and not all(axes):
-        raise ValueError("m, n and k replace parts of a size; give all three, or sizes as well")
+        raise InputValueError(
+            "m, n and k replace parts of a size; give all three, or sizes as well"
+        )
 
     both = str(device).strip().lower() == "both"
     target = devices.resolve("auto" if both else device)
@@ -79,10 +72,7 @@ def sweep(
     try:
         with progress.show("sweep"):
             for each, shape, runner in itertools.product(dtypes, shapes, runners):
-                params = matmul_params(shape, samples, each, **options)
-                rows.append(
-                    runner.attempt("matmul", params, partial(measure_if_supported, runner, params))
-                )
+                rows.append(matmul_row(runner, matmul_params(shape, samples, each, **options)))
     except KeyboardInterrupt:
         interrupted = True
     sizes_run = [size_params(shape)["size"] for shape in shapes]
@@ -94,7 +84,9 @@ def _combine(bases: list[Shape], axes: list[list[int]], repeats: int) -> list[Sh
     bases = bases[:1] if all(axes) else bases
     rows = len(bases) * math.prod(len(axis) or 1 for axis in axes) * repeats
     if rows > ranges.MAX_VALUES:
-        raise ValueError(f"that makes {rows:,} rows; a sweep takes {ranges.MAX_VALUES:,} at most")
+        raise InputValueError(
+            f"that makes {rows:,} rows; a sweep takes {ranges.MAX_VALUES:,} at most"
+        )
     combined = (
         (m, n, k)
         for base in bases
@@ -108,5 +100,6 @@ KIND = Kind(
     run=sweep,
     view=view.blocks,
     plots=(view.rate_by_size,),
-    command=Command(several=("sizes", "dtype", "m", "n", "k")),
+    keys=schema.rows("matmul", MATMUL),
+    command=Command(several=["sizes", "dtype", "m", "n", "k"]),
 )

@@ -3,18 +3,17 @@
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Table
-from gpubench.schema import ResultDict
+from gpubench.schema import ResultDict, Row
+
+
+def _cells(row: Row) -> list[str]:
+    job = [row["device"], row["params"]["dtype"], parts.shape(row["params"])]
+    figures = [units.seconds(row["median_s"]), units.number(row["tflops"], 4)]
+    return job + figures + parts.ceiling_cells(row)
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    cells = [
-        [
-            *(row["device"], row["params"]["dtype"], parts.shape(row["params"])),
-            *(units.seconds(row["median_s"]), units.number(row["tflops"], 4)),
-            *parts.ceiling_cells(row),
-        ]
-        for row in result["results"]
-    ]
+    cells = list(map(_cells, result["results"]))
     names = dict.fromkeys(map(parts.device, result["results"] or [result]))
     header = ["Device", "dtype", "Size", "Time", "TFLOPS", *parts.CEILING_HEADER]
     return [
@@ -38,11 +37,8 @@ def rate_by_size(result: ResultDict) -> charts.Panels:
         charts.draw_lines(axes, lines)
         axes.set_xscale("log", base=2)
         axes.xaxis.set_major_formatter("{x:.0f}")
-        axes.set(
-            xlabel=varied[0] if len(varied) == 1 else "size (the cube root of m n k)",
-            ylabel="TFLOPS",
-            ylim=0,
-        )
+        label = varied[0] if len(varied) == 1 else "size (the cube root of m n k)"
+        axes.set(xlabel=label, ylabel="TFLOPS", ylim=0)
 
     if lines:
         yield charts.Panel("Matrix products by size", paint)

@@ -3,17 +3,20 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpubench import arguments, devices
-from gpubench.analysis import code_findings, diagnosis, evidence
-from gpubench.analysis.ceilings import GEMM
-from gpubench.arguments import Count
+from gpubench import arguments
+from gpubench.analysis.rules.ceiling import CEILINGS
+from gpubench.analysis.rules.clock import CLOCK
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.kernel import work
 from gpubench.commands.timeit import view
-from gpubench.devices import DeviceName
+from gpubench.commands.timeit.rules import FUNCTION
+from gpubench.dtypes import GEMM
+from gpubench.errors import InputTypeError, InputValueError
 from gpubench.kinds import Kind
 from gpubench.output import charts
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import running
+from gpubench.schema import AMOUNT, DTYPE
 
 
 def timeit(
@@ -41,36 +44,24 @@ def timeit(
         device: the GPU that it works on: gpu or gpu:N.
     """
     if not callable(function):
-        raise TypeError(
+        raise InputTypeError(
             f"function must be callable, such as `lambda: a @ b`, not a {type(function).__name__}"
         )
     params = work.read_params(flops, bytes, dtype, noise, seconds)
     params["name"] = str(getattr(function, "__name__", type(function).__name__))
     handle = _stream_handle(stream)
-    runner = Runner(devices.resolve_gpu(device, "timeit"))
-    assert runner.gpu
-    function()  # it may compile or load, which is not to be timed
-    result = runner.measure(
-        "user_function",
-        params,
-        params["name"],
-        function=function,
-        labels=("dtype", "name"),
-        reps=work.MAX_SAMPLES,
-        stream=handle,
-    )
+    with running("timeit", device, needs_gpu=True) as runner:
+        function()  # it may compile or load, which is not to be timed
+        given: dict[str, Any] = {"function": function, "reps": work.MAX_SAMPLES, "stream": handle}
+        result = runner.measure(
+            "user_function", params, params["name"], labels=("dtype", "name"), **given
+        )
     on_device = result["timed_by"] == "device"
-    result["benchmark"], result["system"] = "timeit", runner.system
-    result["device_s"] = result["median_s"] if on_device else None
-    result["launch_bound"] = (
-        on_device and not result["synchronises"] and result["host_s"] > result["median_s"]
-    )
-    work.judge(runner, result, GEMM)
-    # The work need not be heavy, so a low clock says nothing; what the card flags still does.
-    facts = evidence.with_readings(evidence.of_gpu(runner.gpu), result["telemetry"])
-    flagged = [found for found in diagnosis.diagnose(facts) if found["code"] != "low_clock"]
-    result["findings"] += code_findings.for_function(result) + flagged
-    return result
+    result |= {"benchmark": "timeit", "device_s": result["median_s"] if on_device else None}
+    waits = result["synchronises"] or not on_device
+    result["launch_bound"] = not waits and result["host_s"] > result["median_s"]
+    work.add_ceilings(runner, result, GEMM)
+    return runner.conclude(result)
 
 
 def _stream_handle(stream: Any) -> int:
@@ -79,13 +70,27 @@ def _stream_handle(stream: Any) -> int:
     for attribute in ("cuda_stream", "ptr", "handle", "value"):  # PyTorch, CuPy, Numba, ctypes
         stream = getattr(stream, attribute, stream)
     if isinstance(stream, str | float) or not (stream is None or hasattr(stream, "__int__")):
-        raise TypeError(
+        raise InputTypeError(
             f"stream must be a library's stream or its handle, not {arguments.shown(stream)}"
         )
     handle = int(stream or 0)
     if not (0 <= handle <= 2 or 4096 <= handle < 2**63):
-        raise ValueError(f"{handle} is not a stream's handle; pass the stream itself")
+        raise InputValueError(f"{handle} is not a stream's handle; pass the stream itself")
     return handle
 
 
-KIND = Kind("timeit", run=timeit, view=view.blocks, plots=(charts.samples,), command=None)
+KIND = Kind(
+    "timeit",
+    run=timeit,
+    view=view.blocks,
+    plots=(charts.samples,),
+    row=work.ROW
+    | {"params": {"name": str, "dtype": DTYPE}, "host_s wall_s": AMOUNT}
+    | {"timed_by": str, "synchronises launch_bound": bool},
+    figure=work.figure,
+    job=("name", "dtype"),
+    detail=("flops", "bytes"),
+    evidence=work.evidence,
+    rules=(FUNCTION, CLOCK, CEILINGS),
+    command=None,
+)

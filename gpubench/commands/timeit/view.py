@@ -8,22 +8,12 @@ from gpubench.schema import ResultDict
 
 
 def blocks(result: ResultDict) -> list[Block]:
+    host, wall = units.seconds(result["host_s"]), units.seconds(result["wall_s"])
     facts = [
         ("Device" if result["timed_by"] == "device" else "Until idle", time_text(result)),
-        (
-            "Host",
-            f"{units.seconds(result['host_s'])} in each call, {units.seconds(result['wall_s'])} "
-            "with the GPU's work",
-        ),
+        ("Host", f"{host} in each call, {wall} with the GPU's work"),
         *rate_fields(result),
-        (
-            "Card",
-            parts.readings(
-                (result["telemetry"] or {}) | {"clock_mhz": result["clock_mhz"], "power_w": None}
-            ),
-        ),
+        ("Card", parts.readings(result["telemetry"], clock_mhz=result["clock_mhz"], power_w=None)),
     ]
-    return [
-        Heading(f"{result['params']['name']} on {parts.device(result)}, unchecked"),
-        Fields(facts),
-    ]
+    title = f"{result['params']['name']} on {parts.device(result)}, unchecked"
+    return [Heading(title), Fields(facts)]

@@ -1,18 +1,20 @@
 """transfer: copies between the host and the GPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gpubench import arguments, devices
-from gpubench.analysis import ceilings, memory, rate_findings
-from gpubench.arguments import MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.analysis import ceilings, evidence, memory
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.rules.memory import MEMORY
+from gpubench.arguments import Count, DeviceName
 from gpubench.commands.transfer import view
-from gpubench.devices import DeviceName
-from gpubench.kinds import Command, Kind
-from gpubench.output import progress
+from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Plan, Runner, Steps, running
+from gpubench.schema import LINK_IN_USE, MEASURED, POSITIVE
 from gpubench.system import gpu, limits
 from gpubench.system.poller import polling
 
@@ -42,30 +44,26 @@ def transfer(
     asked = None if size is None else arguments.size("size", size)
     directions = arguments.choices("direction", direction, DIRECTIONS)
     memories = arguments.choices("memory", memory, MEMORIES)
-    samples = arguments.count("reps", reps, MAX_REPS)
-    runner = Runner(devices.resolve_gpu(device, "transfer"))
-    with progress.show("transfer"):
-        return measure_transfers(runner, asked, directions, memories, samples)
+    samples = arguments.reps(reps)
+    with running("transfer", device, needs_gpu=True) as runner:
+        return _measure_all(runner, asked, directions, memories, samples)
 
 
-def measure_transfers(
+def _measure_all(
     runner: Runner, size: int | None, directions: Sequence[str], memories: Sequence[str], reps: int
 ) -> Result:
-    assert runner.gpu
     room = min(runner.free_bytes(), limits.free_memory_bytes() or float("inf"))
     size = size or max(SMALL_BYTES, int(min(DEFAULT_BYTES, room / 8)))
-    card = gpu.card(runner.gpu["index"])
+    card = runner.nvml
+    assert card
     readings: list[dict[str, Any]] = []
     with polling(lambda: readings.append(gpu.link_now(card)), LINK_INTERVAL_S):
         rows = [_copy(runner, d, m, size, reps) for m in memories for d in directions]
     if all(row["status"] != "ok" for row in rows):
         _measure(runner, rows[0]["params"])  # nothing fitted, so this raises the reason
-    link = _judge(runner, rows, readings)
-    small = [
-        _copy(runner, direction, memories[0], SMALL_BYTES, reps, op="latency")
-        for direction in directions
-        if direction != "both"
-    ]
+    link = _add_ceilings(runner, rows, readings)
+    one_way = [direction for direction in directions if direction != "both"]
+    small = [_copy(runner, d, memories[0], SMALL_BYTES, reps, op="latency") for d in one_way]
     params = {"size": size, "direction": list(directions), "memory": list(memories), "reps": reps}
     return runner.gather("transfer", params, rows + small, link=link)
 
@@ -79,38 +77,61 @@ def _copy(
 
 
 def _measure(runner: Runner, params: dict[str, Any]) -> Result:
-    return runner.measure(
-        "transfer", params, f"{params['memory']} {params['direction']}", labels=("op", "size")
-    )
+    title = f"{params['memory']} {params['direction']}"
+    return runner.measure("transfer", params, title, labels=("op", "size"))
 
 
-def _judge(
+def _add_ceilings(
     runner: Runner, rows: list[Result], readings: list[dict[str, Any]]
 ) -> dict[str, Any] | None:
     """Gives the rows their ceilings, and returns the link if it is what carried them."""
-    assert runner.gpu
     seen = memory.busiest_link(readings)
     line = seen and memory.line_gbps(seen["generation"], seen["width"])
     ways = [(row, 2 if row["params"]["direction"] == "both" else 1) for row in rows if row["gbps"]]
     # A GH200 reports a PCIe link too, though its data goes over NVLink.
-    if (
-        runner.gpu["integrated"]
-        or not seen
-        or not line
-        or any(r["gbps"] > w * line for r, w in ways)
-    ):
+    beaten = any(row["gbps"] > count * (line or 0) for row, count in ways)
+    if runner.gpu["integrated"] or not seen or not line or beaten:
         return None
     link = (runner.gpu["pcie"] or {}) | dict(seen) | {"gbps": line}
     for row, count in ways:
         row["ceiling"] = ceilings.ceiling(row["gbps"], count * line, None)
-        row["findings"] += rate_findings.for_transfer(row, link)
     return link
 
 
+def _in_checkup(plan: Plan) -> Steps:
+    directions, memories = (DIRECTIONS, MEMORIES) if plan.full else (DIRECTIONS[:2], MEMORIES[:1])
+    if plan.runner.gpu:
+        yield {}, partial(_measure_all, plan.runner, None, directions, memories, 5)
+
+
+def _evidence(e: Evidence) -> Iterator[Evidence]:
+    """Only a pinned copy to the device should come near the link's rate."""
+    link, params = e.result.get("link"), e.row["params"]
+    if link and (params["op"], params["memory"], params["direction"]) == (
+        "bandwidth",
+        "pinned",
+        "to_device",
+    ):
+        best = link.get("max_generation") or 0, link.get("max_width") or 0
+        if e.datasheet and e.datasheet.pcie:  # NVML may give the chip's lanes, not the card's
+            best = best[0], min(best[1], memory.read_link(e.datasheet.pcie)[1])
+        e = replace(e, link=(link["generation"], link["width"]), best_link=best, light=True)
+        yield evidence.of_burst(e, transfer_gbps=e.row["gbps"], buffer_bytes=params["size"])
+
+
+_PARAMS = {"op direction memory": str, "size": POSITIVE}
 KIND = Kind(
     "transfer",
     run=transfer,
     view=view.blocks,
     plots=(view.copy_bars,),
-    command=Command(several=("size", "direction", "memory")),
+    keys=schema.rows("transfer", _PARAMS) | {"link?": LINK_IN_USE},
+    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
+    figure=lambda row: "median_s" if row["params"]["op"] == "latency" else "gbps",
+    job=("op", "direction", "memory", "size"),
+    drift=lambda row: 0.15,  # with where the host's buffer lies
+    evidence=_evidence,
+    rules=(MEMORY,),
+    part=Part(3, _in_checkup, view.summary),
+    command=Command(several=["size", "direction", "memory"]),
 )

@@ -1,32 +1,37 @@
 """How a result of `transfer` is shown."""
 
+from collections.abc import Iterator
+
 from gpubench import units
+from gpubench.analysis import evidence
 from gpubench.output import charts, parts
-from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict
+from gpubench.output.page import Block, Heading, Sentence, Table, joined
+from gpubench.schema import Params, ResultDict, Row
 
 DIRECTIONS = {"to_device": "to the GPU", "from_device": "from the GPU", "both": "both at once"}
+WAYS = {"to_device": "in", "from_device": "out", "both": "both ways"}
+
+
+def _way(params: Params) -> str:
+    return DIRECTIONS.get(params["direction"]) or str(params["direction"])
+
+
+def _cells(row: Row) -> list[str]:
+    params = row["params"]
+    rate = units.number(row["gbps"]) if params["op"] == "bandwidth" else ""
+    job = [_way(params), params["memory"], units.size(params["size"])]
+    return [*job, units.seconds(row["median_s"]), rate, parts.share(row)]
 
 
 def blocks(result: ResultDict) -> list[Block]:
-    cells = [
-        [
-            *(DIRECTIONS[row["params"]["direction"]], row["params"]["memory"]),
-            *(units.size(row["params"]["size"]), units.seconds(row["median_s"])),
-            *(
-                units.number(row["gbps"]) if row["params"]["op"] == "bandwidth" else "",
-                parts.of_rated(row),
-            ),
-        ]
-        for row in result["results"]
-    ]
+    cells = list(map(_cells, result["results"]))
     link = result["link"]
     if link:
         note = (
             f"While copying, the link was PCIe Gen{link['generation']} x{link['width']}: "
             f"{link['gbps']:.3g} GB/s each way, before packet headers."
         )
-    elif parts.gpu(result)["integrated"]:
+    elif evidence.of_machine(result, result["device"]).gpu.get("integrated"):
         note = "This GPU shares the host's memory, so there is no link to judge."
     else:
         note = "The link could not be read, or is not PCIe, so the rates have no ceiling."
@@ -34,16 +39,26 @@ def blocks(result: ResultDict) -> list[Block]:
         Heading(f"Copies between the host and {parts.device(result)}, checked"),
         Table(["Direction", "Memory", "Size", "Time", "GB/s", "Of the link"], cells, 2).trimmed(),
         Sentence(note),
-        *parts.notes(result, lambda p: f"{p['memory']}, {DIRECTIONS[p['direction']]}"),
+        *parts.notes(result, lambda p: f"{p['memory']}, {_way(p)}"),
     ]
 
 
 def copy_bars(result: ResultDict) -> charts.Panels:
     bars = [
-        charts.rate_bar(f"{p['memory']}, {DIRECTIONS[p['direction']]}", row, "gbps")
+        charts.rate_bar(f"{p['memory']}, {_way(p)}", row, "gbps")
         for row in parts.measured(result, "transfer")
         if (p := row["params"])["op"] == "bandwidth"
     ]
     return charts.chart(
         "Transfers", "GB/s" + "; grey is the link's rate" * bool(result["link"]), bars
     )
+
+
+def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
+    link = checkup["link"] and "on PCIe Gen{generation} x{width}".format(**checkup["link"])
+    for label, memory in (("Copies", "pinned"), ("Pageable", "pageable")):
+        rows = parts.measured(checkup, "transfer", op="bandwidth", memory=memory)
+        rates = (
+            f"{units.number(r['gbps'])} GB/s {WAYS.get(r['params']['direction'])}" for r in rows
+        )
+        yield label, joined(*rates, memory == "pinned" and link)

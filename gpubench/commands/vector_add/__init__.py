@@ -2,16 +2,16 @@
 
 from typing import Any
 
-from gpubench import arguments, devices
-from gpubench.arguments import MAX_ELEMENTS, MAX_REPS, Count
+from gpubench import arguments, schema
+from gpubench.arguments import MAX_ELEMENTS, Count, DeviceName
 from gpubench.commands.latency import measure_context
 from gpubench.commands.vector_add import view
-from gpubench.commands.vector_add.steps import conclusions, parts
-from gpubench.devices import CPU, DeviceName
+from gpubench.commands.vector_add.steps import STEPS, conclusions, parts
+from gpubench.devices import CPU
 from gpubench.kinds import Kind
-from gpubench.output import progress
 from gpubench.result import Result
-from gpubench.runner import Runner
+from gpubench.runner import Runner, running
+from gpubench.schema import AMOUNT, MEASURED, POSITIVE
 
 MAX_WORK = 100_000
 MEMORIES = ("pageable", "pinned", "managed")
@@ -40,26 +40,36 @@ def vector_add(
         "n": arguments.count("n", n, MAX_ELEMENTS),
         "work": arguments.count("work", work, MAX_WORK),
         "memory": arguments.choice("memory", memory, MEMORIES),
-        "reps": arguments.count("reps", reps, MAX_REPS),
+        "reps": arguments.reps(reps),
     }
-    cpus = arguments.threads(threads)
-    runner = Runner(devices.resolve(device), cpus)
-    with progress.show("vector_add"):
+    with running("vector_add", device, threads) as runner:
         gpu = None
         if runner.gpu:
             gpu = runner.measure("vector_add", params, "vector add")
             start = runner.attempt("latency", {}, lambda: measure_context(runner))
             gpu["parts_s"] = parts(gpu, start["median_s"])
             gpu["startup_reason"] = start.get("reason")
-        cpu = Runner(CPU, cpus).measure("vector_add", params | {"memory": "pageable"}, "vector add")
+        host = Runner(CPU, runner.threads)
+        cpu = host.measure("vector_add", params | {"memory": "pageable"}, "vector add")
         cpu["parts_s"] = parts(cpu, cpu["phases_s"]["startup"])
     rows = [cpu, gpu] if gpu else [cpu]
     return runner.gather("vector_add", params, rows, **conclusions(cpu, gpu))
 
 
+_PARAMS = {"n work": POSITIVE, "memory": str}
 KIND = Kind(
     "vector_add",
     run=vector_add,
     view=view.blocks,
     plots=(view.step_bars,),
+    keys=schema.rows("vector_add", _PARAMS, {"parts_s": {f"{step}?": AMOUNT for step in STEPS}})
+    | {
+        "params": _PARAMS,
+        "summary": str,
+        "speedup? speedup_with_transfers? speedup_kernel?": POSITIVE,
+    },
+    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
+    figure="gbps",
+    job=("memory", "n"),
+    detail=("work",),
 )

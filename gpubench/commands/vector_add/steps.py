@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gpubench.schema import GpuInfo, ResultDict, Row
+from gpubench.schema import ResultDict, Row
 
 # Each step's name in `parts_s`, and in a sentence.
 STEPS = {
@@ -30,7 +30,7 @@ def whole_s(result: ResultDict, steps: Sequence[str] = tuple(STEPS)) -> float:
     return float(sum(result["parts_s"][step] or 0 for step in steps))
 
 
-def conclusions(cpu: Row, gpu: GpuInfo | None) -> dict[str, Any]:
+def conclusions(cpu: Row, gpu: Row | None) -> dict[str, Any]:
     judged = gpu or cpu
     times = judged["parts_s"]
     step = max(STEPS, key=lambda name: times[name] or 0)

@@ -19,33 +19,27 @@ def blocks(result: ResultDict) -> list[Block]:
         for step, name in STEPS.items()
     ]
     cells.append(["in all", *(units.seconds(whole_s(side)) for side in sides)])
-    blocks: list[Block] = [
+    ratios = {"Kernel alone": "_kernel", "With its copies": "_with_transfers", "Whole program": ""}
+    speedups = [(label, result[f"speedup{key}"]) for label, key in ratios.items()]
+    return [
         Heading(
             f"Adding {params['n']:,} floats with work {params['work']}, {params['memory']} memory"
         ),
         Fields([(side["device"], side["device_name"]) for side in sides]),
         Table(["Step", *(side["device"] for side in sides)], cells),
         Sentence(result["summary"], strong=True),
+        *[Fields([(k, v and f"the GPU is {units.speed_ratio(v)}") for k, v in speedups])]
+        * bool(result["speedup_kernel"]),
+        *(note for side in sides for note in unmeasured_start(side)),
+        *parts.notes(result, str),
     ]
-    if result["speedup_kernel"]:
-        ratios = {
-            "Kernel alone": result["speedup_kernel"],
-            "With its copies": result["speedup_with_transfers"],
-            "Whole program": result["speedup"],
-        }
-        blocks.append(
-            Fields([(k, v and f"the GPU is {units.speed_ratio(v)}") for k, v in ratios.items()])
-        )
-    return blocks + unmeasured_start(sides[-1]) + parts.notes(result, str)
 
 
 def step_bars(result: ResultDict) -> charts.Panels:
     bars = [
-        charts.Bar(
-            f"{side['device']} {name}", time_s, units.seconds(time_s), None, side["device"] != "cpu"
-        )
+        charts.time_bar(f"{side['device']} {name}", side["parts_s"][step], side["device"] != "cpu")
         for side in result["results"]
         for step, name in STEPS.items()
-        if (time_s := side["parts_s"][step])
+        if side["parts_s"][step]
     ]
     return charts.chart("Where the time goes", "seconds", bars, log=True)

@@ -1,12 +1,13 @@
-"""Rules about why the clock is where it is. diagnosis.py lists them in order."""
+"""Rules about why the clock is where it is."""
 
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import FAULTY, FIXABLE, NORMAL, UNKNOWN
 from gpubench.analysis.reasons import SET_BY_USER, THERMAL, Reason
+from gpubench.analysis.rules import EXPLAINS, Outcome, Rules
+from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN
 
-Outcome = tuple[str, str, str] | None
-"""A severity, a message and advice."""
+CLOCK = Rules()
+CAUSE = ("low_clock", *EXPLAINS)
 
 
 def _at_clock(e: Evidence) -> str:
@@ -15,7 +16,7 @@ def _at_clock(e: Evidence) -> str:
 
 
 def _is_down(e: Evidence) -> bool:
-    """As far as is known."""
+    """Whether the clock is below its boost. An unknown clock may be."""
     return (e.clock_share or 0) < limits.CLOCK_DOWN
 
 
@@ -29,6 +30,7 @@ def _is_hot(e: Evidence) -> bool:
     return (e.temp_c or 0) >= limits.HOT_C
 
 
+@CLOCK.rule(supersedes=CAUSE)
 def power_brake(e: Evidence) -> Outcome:
     proven = e.flagged(Reason.HW_POWER_BRAKE_SLOWDOWN)
     likely = e.flagged(Reason.HW_SLOWDOWN) and _is_down(e) and not e.flagged(THERMAL)
@@ -39,6 +41,7 @@ def power_brake(e: Evidence) -> Outcome:
     return FAULTY, f"{cause} the clock{_at_clock(e)}.", advice
 
 
+@CLOCK.rule(supersedes=CAUSE)
 def thermal(e: Evidence) -> Outcome:
     flagged = e.flagged(Reason.HW_THERMAL_SLOWDOWN) or (e.flagged(THERMAL) and _is_down(e))
     # Without a flag, heat is blamed only if the readings leave it as the best explanation.
@@ -48,28 +51,27 @@ def thermal(e: Evidence) -> Outcome:
     advice = "Give the card more air, and clean its fans or the server's."
     if not flagged and not likely:
         overheated = (e.temp_c or 0) >= limits.OVERHEATED_C
-        return (
-            (FIXABLE, f"{e.temp_c:.0f} C is too hot for any card.", advice) if overheated else None
-        )
+        message = f"{e.temp_c or 0:.0f} C is too hot for any card."
+        return (FIXABLE, message, advice) if overheated else None
     heat = f" ({e.temp_c:.0f} C)" if e.temp_c else ""
     heat = heat if _is_hot(e) or not heat else ", likely of the memory or a hot spot,"
     message = f"Heat{heat} {'' if flagged else 'likely '}brought the clock down{_at_clock(e)}."
     return FIXABLE, message, advice
 
 
+@CLOCK.rule(applies=lambda e: e.on_battery, supersedes=CAUSE)
 def on_battery(e: Evidence) -> Outcome:
-    if not e.on_battery:
-        return None
     clock = f", and the clock was {e.clock_mhz:.0f} MHz" if e.clock_mhz else ""
     return FIXABLE, f"The machine is on battery, which caps the GPU{clock}.", "Plug it in."
 
 
+@CLOCK.rule(supersedes=EXPLAINS)
 def power_limit_lowered(e: Evidence) -> Outcome:
     limit_w = e.power_limit_w
     if not limit_w or e.is_mobile:  # a laptop moves its limit by itself
         return None
-    if e.default_power_limit_w:
-        usual_w, share, whose = e.default_power_limit_w, limits.LOWERED_LIMIT, "its default"
+    if e.gpu.get("default_power_limit_w"):
+        usual_w, share, whose = e.gpu["default_power_limit_w"], limits.LOWERED_LIMIT, "its default"
     elif e.datasheet and e.datasheet.pcie:  # a module's rating includes its CPU
         usual_w, share, whose = e.datasheet.power_w, limits.LOWERED_RATING, "the datasheet's"
     else:
@@ -80,12 +82,8 @@ def power_limit_lowered(e: Evidence) -> Outcome:
     return FIXABLE, message, f"If that is not meant, run `sudo nvidia-smi -pl {usual_w:.0f}`."
 
 
-def _has_other_cause(e: Evidence) -> bool:
-    return bool(power_brake(e) or thermal(e) or on_battery(e))
-
-
 def _is_power_limited_class(e: Evidence) -> str | None:
-    """The kind of card, if its products normally run into its power limit."""
+    """The class of card, if its matmuls normally run into its power limit."""
     if not e.datasheet or not e.ceiling:
         return None
     if e.datasheet.power_w <= limits.SMALL_CARD_W or e.is_mobile:
@@ -107,19 +105,21 @@ def _inferred_cap(e: Evidence) -> str | None:
         slow = _is_down(e) if e.clock_share else (e.share or 1) < limits.GOOD
         return f"A draw of {e.power_w:.0f} W" if e.power_share >= limits.AT_LIMIT and slow else None
     kind = _is_power_limited_class(e)
-    if not e.datasheet or not kind or e.reasons is not None or e.is_small or _is_misshapen(e):
+    if (
+        not e.datasheet
+        or not kind
+        or e.reasons is not None
+        or e.is_small
+        or (e.padded_shape and e.on_tensor_cores)
+    ):
         return None
     share = e.clock_share or e.share or 1
     fits = limits.POWER_FLOOR[kind] <= share < (limits.CLOCK_DOWN if e.clock_share else 0.85)
     return f"This card's {e.datasheet.power_w:.0f} W limit" if fits else None
 
 
-def _is_misshapen(e: Evidence) -> bool:
-    return bool(e.padded_shape and e.on_tensor_cores)
-
-
 def _is_stuck(e: Evidence) -> bool:
-    """Lower than a power limit takes a card, whatever is flagged."""
+    """Whether the clock is lower than a power limit takes a card, whatever is flagged."""
     low = _clock_is_very_low(e) or (e.clock_share or 1) < limits.LOW_CLOCK
     starved = low and (e.power_share or 1) < limits.STARVED
     return starved or bool(
@@ -127,6 +127,7 @@ def _is_stuck(e: Evidence) -> bool:
     )
 
 
+@CLOCK.rule(supersedes=("low_clock",), prefers=lambda e: not e.burst)
 def power_cap(e: Evidence) -> Outcome:
     advice = "That is normal: ratings assume a clock that dense work cannot hold."
     if e.flagged(Reason.SW_POWER_CAP) and _is_down(e) and not _is_stuck(e):
@@ -137,17 +138,18 @@ def power_cap(e: Evidence) -> Outcome:
         else:
             draw = f", though it drew only {e.power_w:.0f} of {e.power_limit_w:.0f} W"
         return NORMAL, f"Power management held the clock down{_at_clock(e)}{draw}.", advice
-    ruled_out = _has_other_cause(e) or e.flagged(SET_BY_USER) or _is_stuck(e)
-    cause = None if ruled_out else _inferred_cap(e)
+    other = power_brake(e) or thermal(e) or e.on_battery or e.flagged(SET_BY_USER)
+    cause = None if other or e.light or _is_stuck(e) else _inferred_cap(e)
     return (NORMAL, f"{cause} likely held the clock down{_at_clock(e)}.", advice) if cause else None
 
 
+@CLOCK.rule(applies=lambda e: not e.light, supersedes=EXPLAINS, prefers=lambda e: not e.burst)
 def low_clock(e: Evidence) -> Outcome:
     floor = limits.LOW_LAPTOP_CLOCK if e.is_laptop else limits.LOW_CLOCK
     pinned = e.flagged(SET_BY_USER) and (e.clock_share or 1) < limits.GOOD
     low = pinned or _clock_is_very_low(e) or (e.clock_share or 1) < floor
     read_at_idle = e.flagged(Reason.GPU_IDLE) and not e.live
-    if not low or read_at_idle or _has_other_cause(e) or power_cap(e):
+    if not low or read_at_idle:
         return None
     message = f"Under load the clock was down{_at_clock(e)}"
     if e.flagged(SET_BY_USER) or e.is_integrated:

@@ -1,0 +1,97 @@
+"""The one judge: the findings, the verdict and the gap of any result, live, saved or typed."""
+
+import functools
+import itertools
+from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+from gpubench import kinds
+from gpubench.analysis import evidence, gap
+from gpubench.analysis import thresholds as limits
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.findings import finding, gravest, gravest_first
+from gpubench.analysis.reasons import Reason
+from gpubench.analysis.rules import Rule
+from gpubench.analysis.rules.machine import MACHINE
+from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, Values
+
+NOT_JUDGED = "not_judged"
+
+
+def evidence_of(result: ResultDict) -> list[Evidence]:
+    """What each measurement offers, sustained loads first. A result that lists variants of its own
+    measurement is judged by that alone."""
+    machine = functools.cache(partial(evidence.of_machine, result))
+    facts: Values = {
+        "chosen": kinds.is_chosen(result),
+        "slow_by_design": kinds.of(result).slow_by_design,
+    }
+    rows = [result] if "samples_s" in result else result.get("results", [result])
+    bases = (replace(machine(r.get("device") or "cpu"), row=r, **facts) for r in rows)
+    known = [e for m in bases if m.row["status"] == "ok" for e in kinds.of(m.row).evidence(m)]
+    return sorted(known, key=lambda e: e.burst)
+
+
+def apply(rules: Iterable[Rule], e: Evidence) -> list[tuple[Rule, Finding]]:
+    """The findings of the rules that apply and fire, less those that another of them supersedes."""
+    outcomes = [(rule, rule.check(e)) for rule in rules if rule.applies(e)]
+    fired = [(rule, finding(rule.code, *out[1:], out[0])) for rule, out in outcomes if out]
+    superseded = {code for rule, _ in fired for code in rule.supersedes}
+    return [(rule, found) for rule, found in fired if rule.code not in superseded]
+
+
+def _can_judge(e: Evidence) -> bool:
+    """Whether an absence of findings would mean anything."""
+    if e.transfer_gbps:
+        return bool(e.link_gbps)
+    share = max(e.share or 0, 0 if e.live and e.may_be_cached else e.memory_share or 0)
+    if e.light and e.live:
+        return share >= limits.NEAR_A_ROOF
+    return bool(
+        share or ((e.clock_share or e.reasons is not None) and not e.flagged(Reason.GPU_IDLE))
+    )
+
+
+def _not_judged(result: ResultDict) -> Finding:
+    message = "No figure here can be held against a ceiling, so none shows a card to be healthy."
+    if result.get("device") == "cpu":
+        message = "gpubench has no ceilings for a CPU, so these figures are not judged."
+    return finding(NOT_JUDGED, message, "`gpubench checkup` judges a GPU.", UNKNOWN)
+
+
+def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
+    """Findings that the result already has are kept, as some tell of what its figures cannot."""
+    known = evidence_of(result)
+    preferred = functools.cache(lambda rule: any(map(rule.prefers, known)))
+    fired = []
+    for e in known:
+        rules = itertools.chain(*kinds.of(e.row).rules)
+        fired += (own := apply((r for r in rules if r.prefers(e) or not preferred(r)), e))
+        if mark_rows and isinstance(e.row, dict):
+            e.row["findings"] = gravest_first([found for _, found in own] + e.row["findings"])
+    for device in dict.fromkeys(
+        [*(e.row["device"] for e in known if e.live), result.get("device")]
+    ):
+        fired += apply(MACHINE, evidence.of_machine(result, device or "cpu"))
+    dropped = {
+        NOT_JUDGED,
+        *(code for rule, _ in fired if rule.everywhere for code in rule.supersedes),
+    }
+    found = [f for f in [f for _, f in fired] + result["findings"] if f["code"] not in dropped]
+
+    earned = NORMAL if any(map(_can_judge, known)) else UNKNOWN
+    least = earned if known else result.get("verdict") or UNKNOWN
+    typed = any(not e.live for e in known)
+    if least == UNKNOWN and not typed and all(each["severity"] == NORMAL for each in found):
+        found.append(_not_judged(result))
+    rates = [e for e in known if e.ceiling and not e.light]
+    has_gap = rates and (len(rates) == 1 or not rates[0].burst)
+    return {
+        "findings": gravest_first(found),
+        "verdict": gravest([least, *(each["severity"] for each in found)]),
+        "ladder": gap.steps(rates[0], (e for e in rates if e.chosen and e.burst))
+        if has_gap
+        else [],
+    }

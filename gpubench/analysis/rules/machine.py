@@ -1,0 +1,53 @@
+"""Rules about the machine, which hold whatever is measured on it."""
+
+from gpubench.analysis.evidence import Evidence
+from gpubench.analysis.findings import finding
+from gpubench.analysis.rules import Outcome, Rules
+from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN, Finding
+
+MACHINE = Rules()
+
+
+@MACHINE.rule(applies=lambda e: e.gpu.get("ecc_errors"))
+def ecc_errors(e: Evidence) -> Outcome:
+    if count := e.gpu["ecc_errors"].get("uncorrected"):
+        advice = "Restart so that the driver retires them; if they return, replace the card."
+        return FAULTY, f"The memory has had {count} errors that ECC could not correct.", advice
+    count = e.gpu["ecc_errors"].get("corrected")
+    message = f"ECC has corrected {count} memory errors since the driver started."
+    return (NORMAL, message, "That is harmless unless the count keeps growing.") if count else None
+
+
+@MACHINE.rule(applies=lambda e: e.gpu.get("vgpu_licensed") is False)
+def unlicensed_vgpu(e: Evidence) -> Outcome:
+    message = "This virtual GPU has no licence, and is slowed down after 20 minutes without one."
+    return FIXABLE, message, "Check its licence server."
+
+
+@MACHINE.rule(applies=lambda e: e.gpu.get("mig"))
+def mig_slice(e: Evidence) -> Outcome:
+    message = f"This is a MIG slice with {e.gpu['sm_count']} SMs, and the ceilings are the slice's."
+    return NORMAL, message, "Do not compare it with a whole card."
+
+
+@MACHINE.rule(applies=lambda e: e.live and not e.gpu)
+def cpu_quota(e: Evidence) -> Outcome:
+    quota, cpus = (e.system["cpu"][key] for key in ("quota_cpus", "affinity_cpus"))
+    if not quota or quota >= cpus:
+        return None
+    message = f"A quota limits this process to {quota:g} of {cpus} CPUs"
+    advice = "Raise the container's CPU limit for a fair comparison."
+    return NORMAL, f"{message}, so the CPU's figures are not the whole chip's.", advice
+
+
+def no_gpu(reason: str) -> Finding:
+    """Without a driver there may be no card at all; any other reason is something to put right."""
+    cause, _, advice = reason.partition("; ")
+    severity = UNKNOWN if "no NVIDIA driver" in cause else FIXABLE
+    message = f"There is no GPU to measure: {cause}."
+    return finding("no_gpu", message, f"{advice[:1].upper()}{advice[1:]}.", severity)
+
+
+def wrong_answer(message: str) -> Finding:
+    advice = "Undo any overclock, check the cooling, and if it happens again, replace the card."
+    return finding("wrong_answer", f"{message[:1].upper()}{message[1:]}.", advice, FAULTY)
