@@ -2,6 +2,7 @@ import ctypes
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -53,10 +54,36 @@ class Standin:
     def __init__(self, builder):
         self.library = builder.standin()
         self.core = builder.standin_core(self.library)
+        self.calls = ctypes.CDLL(str(self.library))
+        self.calls.standin_first_mistake.restype = ctypes.c_char_p
+        self.calls.standin_live_objects.restype = ctypes.c_long
+        self.calls.standin_now_s.restype = ctypes.c_double
+
+    @property
+    def mistake(self):
+        return self.calls.standin_first_mistake().decode()
 
     @property
     def live_objects(self):
-        return (ctypes.c_long * 4).in_dll(ctypes.CDLL(str(self.library)), "standin")[3]
+        return self.calls.standin_live_objects()
+
+    @property
+    def now_s(self):
+        """Simulated."""
+        return self.calls.standin_now_s()
+
+    def reset(self):
+        self.calls.standin_reset()
+
+    @contextmanager
+    def allocated(self, size_bytes, function="cudaMalloc"):
+        """The address of memory that another library has allocated."""
+        memory = ctypes.c_void_p()
+        getattr(self.calls, function)(ctypes.byref(memory), ctypes.c_size_t(size_bytes), 1)
+        try:
+            yield memory.value
+        finally:
+            self.calls.cudaFree(memory)
 
 
 @pytest.fixture(scope="session")
@@ -74,7 +101,9 @@ def standin(built_standin, monkeypatch):
     script = cold_start.SCRIPT.replace("try:", f"{loader}\ntry:")
     monkeypatch.setattr(cold_start, "SCRIPT", script)
     monkeypatch.setattr(nvml, "call", lambda *arguments: None)
+    built_standin.reset()
     yield built_standin
+    assert not built_standin.mistake
     assert built_standin.live_objects == 0
 
 

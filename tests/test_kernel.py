@@ -173,12 +173,16 @@ def test_expect_allows_rounding_and_nothing_more():
 
 
 def test_a_device_array_is_used_in_place(standin):
-    memory = np.zeros(8, np.float32)  # the stand-in's device memory is the host's
-    interface = {"shape": (8,), "typestr": "<f4", "data": (memory.ctypes.data, False), "version": 3}
-    array = type("Array", (), {"__cuda_array_interface__": interface})()
-    result = gpubench.kernel(BUMP, args=[array, 1.0, 8], block=[32, 64], expect={0: np.eye(1, 8)})
-    assert [row["status"] for row in result["results"]] == ["ok", "ok"]
-    assert (result.outputs[0][0], memory[0] > 10) == (1, True)
+    with standin.allocated(32, "cudaMallocManaged") as address:
+        interface = {"shape": (8,), "typestr": "<f4", "data": (address, False), "version": 3}
+        both = {"__cuda_array_interface__": interface, "__array_interface__": interface}
+        array = type("Array", (), both)()
+        memory = np.asarray(array)
+        memory[:] = 0
+        expect = {0: np.eye(1, 8)}
+        result = gpubench.kernel(BUMP, args=[array, 1.0, 8], block=[32, 64], expect=expect)
+        assert [row["status"] for row in result["results"]] == ["ok", "ok"]
+        assert (result.outputs[0][0], memory[0] > 10) == (1, True)
 
 
 def test_from_the_shell(gpu, tmp_path, capsys):

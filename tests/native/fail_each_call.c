@@ -91,8 +91,9 @@ static bool attempt(const gb_benchmark *benchmark, const gb_record *params, long
     bool interrupted = polls > 0 && polls_left <= 0;
 
     const gb_context *context = &run.context;
+    require(!standin.mistake[0], "CUDA is used rightly", context);
     require(standin.live_objects == 0 && context->resource_count == 0, "all is released", context);
-    require(!standin.capturing, "no capture is left open", context);
+    require(standin.open_captures == 0, "no capture is left open", context);
     require(succeeded == (context->error == GB_OK), "a failure has an error", context);
     require(succeeded || context->message[0], "an error has a message", context);
     require(standin.last_error == cudaSuccess, "no error is left for the next call", context);

@@ -6,6 +6,10 @@
 
 #include <cublasLt.h>
 
+struct cublasLtContext {
+    int device;
+};
+
 typedef struct {
     cublasComputeType_t compute;
     gb_format scale;
@@ -43,7 +47,9 @@ const char *cublasLtGetStatusString(cublasStatus_t status) { return "a stand-in'
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     STANDIN_CALL();
-    *handle = standin_create(1);
+    standin_use_device(standin_device);
+    *handle = standin_create(sizeof **handle);
+    (*handle)->device = standin_device;
     return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -122,6 +128,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
                                               cublasLtMatmulHeuristicResult_t results[],
                                               int *count) {
     STANDIN_CALL();
+    standin_require_current("handle", handle->device);
     const operation *how = (void *)described;
     gb_format format = ((layout *)(void *)a)->format;
     if (gb_format_bytes(format) == 1 && (!how->transpose_a || how->transpose_b)) {
@@ -156,6 +163,10 @@ cublasStatus_t cublasLtMatmulAlgoCapGetAttribute(const cublasLtMatmulAlgo_t *alg
 static int64_t offset(const layout *matrix, int64_t batch, int64_t row, int64_t column) {
     return (batch * matrix->stride + row + column * matrix->leading) *
            gb_format_bytes(matrix->format);
+}
+
+static int64_t span_bytes(const layout *matrix) {
+    return offset(matrix, matrix->batch - 1, matrix->rows, matrix->columns - 1);
 }
 
 static double operand(const product *job, bool left, int64_t batch, int64_t row, int64_t column) {
@@ -195,20 +206,23 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t desc
                               const cublasLtMatmulAlgo_t *algorithm, void *workspace,
                               size_t workspace_bytes, cudaStream_t stream) {
     STANDIN_CALL();
+    standin_require_current("handle", handle->device);
     const operation *how = (void *)described;
-    product job = {*how,
-                   *(layout *)(void *)a_layout,
-                   *(layout *)(void *)b_layout,
-                   *(layout *)(void *)d_layout,
-                   a,
-                   b,
-                   c,
-                   d,
-                   gb_format_load(how->scale, alpha),
-                   gb_format_load(how->scale, beta)};
+    product job = {.how = *how,
+                   .a = *(layout *)(void *)a_layout,
+                   .b = *(layout *)(void *)b_layout,
+                   .d = *(layout *)(void *)d_layout,
+                   .alpha = gb_format_load(how->scale, alpha),
+                   .beta = gb_format_load(how->scale, beta)};
+    job.a_data = standin_reads(a, span_bytes(&job.a));
+    job.b_data = standin_reads(b, span_bytes(&job.b));
+    job.c_data = standin_reads(c, job.beta == 0 ? 0 : span_bytes(&job.d));
+    job.d_data = standin_writes(d, span_bytes(&job.d));
+    (void)standin_writes(workspace, (int64_t)workspace_bytes);
     double flops = 2.0 * (double)(job.a.rows * job.a.columns * job.d.columns * job.d.batch);
     double cost_s = fmax(flops / standin_setting("STANDIN_FLOPS", 1e9), 2e-3);
     bool favoured = algorithm->data[0] == 1 && !how->transpose_a && how->transpose_b;
-    (void)standin_queue(multiply, &job, sizeof job, favoured ? 0.95 * cost_s : cost_s);
-    return CUBLAS_STATUS_SUCCESS;
+    cudaError_t status =
+        standin_launch(stream, multiply, &job, sizeof job, favoured ? 0.95 * cost_s : cost_s);
+    return status == cudaSuccess ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_EXECUTION_FAILED;
 }

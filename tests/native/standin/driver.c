@@ -4,9 +4,15 @@
 #include <cuda.h>
 #include <string.h>
 
+struct CUmod_st {
+    int device;
+};
+
 static CUresult load(CUmodule *module, const void *cubin) {
     STANDIN_CALL();
-    *module = standin_create(1);
+    standin_use_device(standin_device);
+    *module = standin_create(sizeof **module);
+    (*module)->device = standin_device;
     return CUDA_SUCCESS;
 }
 
@@ -47,11 +53,14 @@ static CUresult launch(CUfunction function, unsigned grid_x, unsigned grid_y, un
                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
                        CUstream stream, void **parameters, void **packed) {
     STANDIN_CALL();
+    standin_require_current("kernel", ((CUmodule)(void *)function)->device);
     float *first = NULL;
     if (packed) {
         memcpy((void *)&first, packed[1], sizeof first);
     }
-    return (CUresult)standin_queue(add_one, (void *)&first, sizeof first, 1e-3 + 1e-6 * grid_x);
+    first = standin_writes(first, first ? sizeof *first : 0);
+    return (CUresult)standin_launch(stream, add_one, (void *)&first, sizeof first,
+                                    1e-3 + 1e-6 * grid_x);
 }
 
 static cudaError_t look_up(const char *name, void **function) {
@@ -86,5 +95,3 @@ cudaError_t cudaGetDriverEntryPoint(const char *name, void **function, unsigned 
     STANDIN_CALL();
     return look_up(name, function);
 }
-
-cudaError_t cudaDeviceSynchronize(void) { return standin_failure(__func__); }

@@ -26,12 +26,33 @@ static void multiply(void *argument) {
     }
 }
 
+/* From the first element of a batch of matrices to the last. */
+static int64_t span_bytes(const gb_gemm_job *job, int64_t stride, int64_t lines, int64_t leading,
+                          int64_t length) {
+    return ((job->batch - 1) * stride + (lines - 1) * leading + length) *
+           gb_format_bytes(GB_DTYPES[job->dtype].input);
+}
+
+static int64_t operand_bytes(const gb_gemm_job *job, int64_t stride, int64_t leading,
+                             int64_t side) {
+    return job->dtype == GB_DTYPE_FP32 ? span_bytes(job, stride, job->k, leading, side)
+                                       : span_bytes(job, stride, side, leading, job->k);
+}
+
+static cudaError_t launch(cudaStream_t stream, gb_gemm_job job, double cost_s) {
+    int64_t result_bytes = span_bytes(&job, job.d_stride, job.n, job.m, job.m);
+    job.a = standin_reads(job.a, operand_bytes(&job, job.a_stride, job.lda, job.m));
+    job.b = standin_reads(job.b, operand_bytes(&job, job.b_stride, job.ldb, job.n));
+    job.c = standin_reads(job.c, job.beta == 0 ? 0 : result_bytes);
+    job.d = standin_writes(job.d, result_bytes);
+    return standin_launch(stream, multiply, &job, sizeof job, cost_s);
+}
+
 /* Each rung is twice as fast as the one below, and STANDIN_OWN_S is the last one's time. */
 #define RUNG(name, slowness)                                                                       \
     GB_LAUNCHER gb_launch_gemm_##name(cudaStream_t stream, const gb_gemm_job *job) {               \
         STANDIN_CALL();                                                                            \
-        return standin_queue(multiply, job, sizeof *job,                                           \
-                             (slowness) * standin_setting("STANDIN_OWN_S", 4e-3));                 \
+        return launch(stream, *job, (slowness) * standin_setting("STANDIN_OWN_S", 4e-3));          \
     }
 
 RUNG(naive, 32)

@@ -4,12 +4,16 @@
 #include "kernels/probe.h"
 #include "kernels/tensor.h"
 
-GB_LAUNCHER gb_launch_probe(cudaStream_t stream, gb_code *code) {
-    STANDIN_CALL();
+static void probe(void *argument) {
     int capability =
         (int)standin_setting("STANDIN_CODE", standin_setting("STANDIN_CAPABILITY", 90));
-    *code = (gb_code){capability, capability == 90};
-    return cudaSuccess;
+    **(gb_code **)argument = (gb_code){capability, capability == 90};
+}
+
+GB_LAUNCHER gb_launch_probe(cudaStream_t stream, gb_code *code) {
+    STANDIN_CALL();
+    void *job = standin_writes(code, sizeof *code);
+    return standin_launch(stream, probe, (void *)&job, sizeof job, 0);
 }
 
 static double loop_s(int passes) { return passes * standin_setting("STANDIN_PASS_S", 2e-3); }
@@ -39,9 +43,11 @@ static void multiply_add(void *argument) {
 GB_LAUNCHER gb_launch_fma(cudaStream_t stream, gb_format format, const gb_fma_lane *lanes,
                           int passes, int blocks, uint64_t *sums) {
     STANDIN_CALL();
-    fma_job job = {format, lanes, standin_done((int64_t)passes * GB_FMA_PASS_STEPS),
-                   (int64_t)blocks * GB_FMA_THREADS, sums};
-    return standin_queue(multiply_add, &job, sizeof job, loop_s(passes));
+    int64_t threads = (int64_t)blocks * GB_FMA_THREADS;
+    fma_job job = {format, standin_reads(lanes, GB_FMA_LANES * sizeof *lanes),
+                   standin_done((int64_t)passes * GB_FMA_PASS_STEPS), threads,
+                   standin_writes(sums, threads * (int64_t)sizeof *sums)};
+    return standin_launch(stream, multiply_add, &job, sizeof job, loop_s(passes));
 }
 
 static void multiply_tiles(void *argument) {
@@ -63,12 +69,21 @@ static void multiply_tiles(void *argument) {
     }
 }
 
+static cudaError_t launch_loop(cudaStream_t stream, gb_tensor_loop loop) {
+    int64_t rows = GB_TENSOR_A_ROWS + GB_TENSOR_B_ROWS;
+    int64_t threads = (int64_t)loop.blocks * GB_TENSOR_THREADS;
+    loop.operands = standin_reads(loop.operands, rows * GB_TENSOR_ROW_BYTES);
+    loop.totals = standin_writes(loop.totals, threads * (int64_t)sizeof *loop.totals);
+    return standin_launch(stream, multiply_tiles, &loop, sizeof loop, loop_s(loop.passes));
+}
+
 GB_LAUNCHER gb_launch_mma(cudaStream_t stream, const gb_tensor_loop *loop) {
     STANDIN_CALL();
-    return standin_queue(multiply_tiles, loop, sizeof *loop, loop_s(loop->passes));
+    return launch_loop(stream, *loop);
 }
 
 GB_LAUNCHER gb_launch_wgmma(cudaStream_t stream, const gb_tensor_loop *loop) {
     STANDIN_CALL();
-    return standin_queue(multiply_tiles, loop, sizeof *loop, loop_s(loop->passes));
+    (void)standin_writes(loop->tickets, sizeof *loop->tickets);
+    return launch_loop(stream, *loop);
 }
