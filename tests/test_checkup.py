@@ -55,9 +55,10 @@ def test_ctrl_c_gives_the_result_so_far(gpu, small_shapes):
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
-def test_a_long_load_keeps_a_bounded_series(standin, small_shapes, monkeypatch):
-    monkeypatch.setenv("STANDIN_FLOPS", "1e4")  # each simulated product is then a window
-    result = gpubench.sustain(1)
+def test_a_long_load_keeps_a_bounded_series(standin, monkeypatch):
+    monkeypatch.setenv("STANDIN_FLOPS", "2048")  # a simulated matmul takes 1 s, and is a window
+    params = {"device": 0, "m": 16, "n": 16, "k": 4, "library": str(standin.library)}
+    result = standin.core.run("sustain", params | {"seconds": 1e6}, lambda *_: standin.now_s > 2100)
     assert result["products"] > 2048
     assert 512 < len(result["samples_s"]) <= 1024
     assert result["times_s"] == sorted(result["times_s"])
