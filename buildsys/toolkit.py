@@ -7,7 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -65,24 +65,47 @@ class Toolkit:
         """nvcc's names for the code to build: sm_XX is native and compute_XX is PTX."""
         listed = re.findall(r"sm_(\d+)", _output(self.nvcc, "--list-gpu-code"))
         supported = sorted({int(code) for code in listed if int(code) >= OLDEST_ARCHITECTURE})
-        return choose_architectures(os.environ.get("GPUBENCH_ARCHS", ""), supported)
+        # Only the help lists the targets with a suffix.
+        suffixed = set(re.findall(r"'sm_(\d+[af])'", _output(self.nvcc, "--help")))
+        return choose_architectures(os.environ.get("GPUBENCH_ARCHS", ""), supported, suffixed)
 
 
-def choose_architectures(wanted: str, supported: list[int]) -> list[str]:
+def choose_architectures(
+    wanted: str, supported: list[int], suffixed: Collection[str] = ()
+) -> list[str]:
+    """`suffixed` holds the toolkit's targets for one chip ("100a") or one family ("100f")."""
     words = re.findall(r"[^\s,;]+", wanted.lower())
-    chosen = []
-    for word in words or [*map(str, supported), f"compute_{supported[-1]}"]:
-        match = re.fullmatch(r"(sm_?|compute_)?(\d+)\.?(\d)a?", word)
-        number = int(match[2] + match[3]) if match else 0
-        if not match or number not in supported:
+    everything = [*map(str, supported), f"compute_{supported[-1]}"]
+    chosen = [_read_architecture(word, supported, suffixed) for word in words or everything]
+    for code in chosen:
+        if code.startswith("sm_") and f"{code}f" in chosen:
             raise BuildError(
-                f"GPUBENCH_ARCHS names {word!r}, but this toolkit builds for "
-                f"{', '.join(map(str, supported))}. Write, for example, GPUBENCH_ARCHS='86 89'."
+                f"GPUBENCH_ARCHS names both {code} and {code}f, which nvcc cannot build together. "
+                "Keep one."
             )
-        # Hopper's tensor-core instructions exist only in its "a" target.
-        native = "sm_90a" if number == 90 else f"sm_{number}"
-        chosen.append(f"compute_{number}" if match[1] == "compute_" else native)
     return list(dict.fromkeys(chosen))
+
+
+def _read_architecture(word: str, supported: list[int], suffixed: Collection[str]) -> str:
+    match = re.fullmatch(r"(sm_?|compute_)?(\d+)\.?(\d)([af]?)", word)
+    number = int(match[2] + match[3]) if match else 0
+    if not match or number not in supported:
+        raise BuildError(
+            f"GPUBENCH_ARCHS names {word!r}, but this toolkit builds for "
+            f"{', '.join(map(str, supported))}. Write, for example, GPUBENCH_ARCHS='86 89'."
+        )
+    target = f"{number}{match[4]}"
+    # Every toolkit has 90a, though the oldest may not say so.
+    if match[4] and target not in (*suffixed, "90a"):
+        choices = [str(number), *(f"{number}{s}" for s in "af" if f"{number}{s}" in suffixed)]
+        raise BuildError(
+            f"GPUBENCH_ARCHS names {word!r}, but this toolkit has no target {target}. "
+            f"Write {' or '.join(choices)}."
+        )
+    if match[1] == "compute_":
+        return f"compute_{target}"
+    # Hopper's tensor-core instructions exist only in its "a" target.
+    return "sm_90a" if target == "90" else f"sm_{target}"
 
 
 def _output(*command: str | Path) -> str:
