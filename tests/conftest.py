@@ -14,6 +14,7 @@ from gpubench.analysis import shapes
 from gpubench.suites import examination, product, streaming
 from gpubench.system import cold_start, libraries, nvml, telemetry
 from tests.builds import Builder
+from tests.fake_nvml import FakeNvml
 
 
 def pytest_addoption(parser):
@@ -21,7 +22,8 @@ def pytest_addoption(parser):
     parser.addoption("--refreeze", action="store_true", help="rewrite tests/data/frozen")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error:pynvml has no")
     # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -92,7 +94,15 @@ def built_standin(builder):
 
 
 @pytest.fixture
-def standin(built_standin, monkeypatch):
+def fake_nvml(monkeypatch):
+    fake = FakeNvml()
+    monkeypatch.setattr(nvml, "call", fake.call)
+    yield fake
+    assert not fake.unknown_names(), "pynvml has no such functions"
+
+
+@pytest.fixture
+def standin(built_standin, fake_nvml, monkeypatch):
     """For this test, gpubench's GPU is the stand-in."""
     for name in ("run", "gpu_count", "gpu_free_bytes", "describe_gpu", "describe_cuda"):
         monkeypatch.setattr(_core, name, getattr(built_standin.core, name))
@@ -100,7 +110,6 @@ def standin(built_standin, monkeypatch):
     loader = f"import sys; sys.path.insert(0, {str(built_standin.library.parent)!r}); import _core"
     script = cold_start.SCRIPT.replace("try:", f"{loader}\ntry:")
     monkeypatch.setattr(cold_start, "SCRIPT", script)
-    monkeypatch.setattr(nvml, "call", lambda *arguments: None)
     built_standin.reset()
     yield built_standin
     assert not built_standin.mistake
@@ -162,9 +171,9 @@ def small_shapes(monkeypatch):
 
 
 @pytest.fixture
-def nvml_readings(standin, monkeypatch):
+def nvml_readings(standin, fake_nvml, monkeypatch):
     """What NVML answers, by function; the rest are missing."""
-    answers = {
+    fake_nvml.answers |= {
         "HandleByUUID": "handle",
         "ClockInfo": 1400,
         "PowerUsage": 699_000,
@@ -173,10 +182,9 @@ def nvml_readings(standin, monkeypatch):
         "CurrentClocksThrottleReasons": 4,
         "UtilizationRates": SimpleNamespace(gpu=100),
     }
-    monkeypatch.setattr(nvml, "call", lambda name, *_: answers.get(name.removeprefix("DeviceGet")))
     monkeypatch.setattr(telemetry, "INTERVAL_S", 0.005)
     monkeypatch.setenv("STANDIN_NAME", "NVIDIA H100 80GB HBM3")
-    return answers
+    return fake_nvml.answers
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The driver's management library. It may be absent, and so may any one of its readings."""
 
 import uuid
+import warnings
 from typing import Any
 
 
@@ -8,8 +9,15 @@ def call(function: str, *arguments: Any) -> Any:
     """nvml<function>'s answer, or None if there is none to be had."""
     import pynvml
 
+    # nvidia-ml-py has every name used here, whatever the driver: one that is too old for a function
+    # gives an NVMLError. So this is a misspelling, or another package's module of the same name.
+    name = f"nvml{function}"
+    if not hasattr(pynvml, name):
+        message = f"pynvml has no {name}, so that reading is unknown; reinstall nvidia-ml-py"
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        return None
     try:
-        return getattr(pynvml, f"nvml{function}", lambda *_: None)(*arguments)
+        return getattr(pynvml, name)(*arguments)
     except pynvml.NVMLError:
         return None
 
