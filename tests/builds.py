@@ -1,6 +1,7 @@
 """Compiles the tests' C: the stand-ins, and the product's own host code against them."""
 
 import importlib.util
+import tempfile
 from pathlib import Path
 
 from buildsys import extension, toolkit
@@ -9,6 +10,7 @@ NATIVE = Path(__file__).parent / "native"
 STANDIN = sorted(NATIVE.glob("standin/*.c"))
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g", "-O1"]
 WRAPPED = ["calloc", "malloc", "aligned_alloc", "pthread_create", "clock_gettime", "nanosleep"]
+CORE_FLAGS = ["-O2", "-fvisibility=hidden"]
 SYSTEM_LIBRARIES = ["-lm", "-ldl", "-lrt", "-pthread"]
 
 
@@ -18,8 +20,12 @@ class Builder:
         self.toolkit = toolkit.find()
         self.cc = [*self.toolkit.host_compiler("CC", "cc"), "-fPIC", "-Werror"]
         self.cc += extension.c_flags(self.toolkit, ["sm_75"], "unused")
+        self.core_objects = {}
 
     def link(self, name, sources, flags, libraries=()):
+        return self.join(name, self.compile(name, sources, flags), flags, libraries)
+
+    def compile(self, name, sources, flags):
         objects = [self.folder / f"{name}-{index}.o" for index in range(len(sources))]
         lenient = ["-Wno-unused-parameter"]  # a stand-in keeps the vendor's signature
         extension.run_all(
@@ -36,6 +42,9 @@ class Builder:
                 for src, obj in zip(sources, objects, strict=True)
             ]
         )
+        return objects
+
+    def join(self, name, objects, flags, libraries):
         target = self.folder / name
         kind = ["-shared", "-Wl,--no-as-needed"] if name.endswith(".so") else []
         command = [*self.cc, *flags, *kind, *objects, *libraries, *SYSTEM_LIBRARIES, "-o", target]
@@ -50,10 +59,21 @@ class Builder:
         return self.link("libstandin.so", [*STANDIN, *shared], ["-O2"])
 
     def standin_core(self, standin):
-        flags = ["-O2", "-fvisibility=hidden"]
-        path = self.link("_core.so", sorted(extension.SOURCE.glob("*/*.c")), flags, [standin])
+        sources = sorted(extension.SOURCE.glob("*/*.c"))
+        objects = self.compile("_core.so", sources, CORE_FLAGS)
+        self.core_objects = dict(zip(sources, objects, strict=True))
+        path = self.join("_core.so", objects, CORE_FLAGS, [standin])
         spec = importlib.util.spec_from_file_location("standin._core", path)
         return importlib.util.module_from_spec(spec)
+
+    def changed_core(self, standin, source, text):
+        """A folder with a `_core` like standin_core's, but for this text in place of one source."""
+        folder = Path(tempfile.mkdtemp(dir=self.folder))
+        (folder / source.name).write_text(text)
+        name = f"{folder.name}/_core.so"
+        (changed,) = self.compile(name, [folder / source.name], CORE_FLAGS)
+        self.join(name, (self.core_objects | {source: changed}).values(), CORE_FLAGS, [standin])
+        return folder
 
     def fail_each_call(self):
         standin = self.link("libstandin-checked.so", STANDIN, SANITIZERS)
