@@ -2,6 +2,7 @@ import ctypes
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,6 +15,7 @@ from gpubench.commands import bandwidth, matmul
 from gpubench.runner import Plan
 from gpubench.system import cold_start, libraries, nvml, telemetry
 from tests.builds import Builder
+from tests.fake_nvml import FakeNvml
 
 
 def pytest_addoption(parser):
@@ -21,7 +23,8 @@ def pytest_addoption(parser):
     parser.addoption("--refreeze", action="store_true", help="rewrite tests/data/frozen")
 
 
-def pytest_configure():
+def pytest_configure(config):
+    config.addinivalue_line("filterwarnings", "error:pynvml has no")
     # A shell starts a background job with Ctrl-C ignored, and the tests that send it would hang.
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -54,10 +57,36 @@ class Standin:
     def __init__(self, builder):
         self.library = builder.standin()
         self.core = builder.standin_core(self.library)
+        self.calls = ctypes.CDLL(str(self.library))
+        self.calls.standin_first_mistake.restype = ctypes.c_char_p
+        self.calls.standin_live_objects.restype = ctypes.c_long
+        self.calls.standin_now_s.restype = ctypes.c_double
+
+    @property
+    def mistake(self):
+        return self.calls.standin_first_mistake().decode()
 
     @property
     def live_objects(self):
-        return (ctypes.c_long * 4).in_dll(ctypes.CDLL(str(self.library)), "standin")[3]
+        return self.calls.standin_live_objects()
+
+    @property
+    def now_s(self):
+        """Simulated."""
+        return self.calls.standin_now_s()
+
+    def reset(self):
+        self.calls.standin_reset()
+
+    @contextmanager
+    def allocated(self, size_bytes, function="cudaMalloc"):
+        """The address of memory that another library has allocated."""
+        memory = ctypes.c_void_p()
+        getattr(self.calls, function)(ctypes.byref(memory), ctypes.c_size_t(size_bytes), 1)
+        try:
+            yield memory.value
+        finally:
+            self.calls.cudaFree(memory)
 
 
 @pytest.fixture(scope="session")
@@ -66,7 +95,15 @@ def built_standin(builder):
 
 
 @pytest.fixture
-def standin(built_standin, monkeypatch):
+def fake_nvml(monkeypatch):
+    fake = FakeNvml()
+    monkeypatch.setattr(nvml, "call", fake.call)
+    yield fake
+    assert not fake.unknown_names(), "pynvml has no such functions"
+
+
+@pytest.fixture
+def standin(built_standin, fake_nvml, monkeypatch):
     """For this test, gpubench's GPU is the stand-in."""
     for name in ("run", "gpu_count", "gpu_free_bytes", "describe_gpu", "describe_cuda"):
         monkeypatch.setattr(_core, name, getattr(built_standin.core, name))
@@ -74,8 +111,9 @@ def standin(built_standin, monkeypatch):
     loader = f"import sys; sys.path.insert(0, {str(built_standin.library.parent)!r}); import _core"
     script = cold_start.SCRIPT.replace("try:", f"{loader}\ntry:")
     monkeypatch.setattr(cold_start, "SCRIPT", script)
-    monkeypatch.setattr(nvml, "call", lambda *arguments: None)
+    built_standin.reset()
     yield built_standin
+    assert not built_standin.mistake
     assert built_standin.live_objects == 0
 
 
@@ -134,9 +172,9 @@ def small_shapes(monkeypatch):
 
 
 @pytest.fixture
-def nvml_readings(standin, monkeypatch):
+def nvml_readings(standin, fake_nvml, monkeypatch):
     """What NVML answers, by function; the rest are missing."""
-    answers = {
+    fake_nvml.answers |= {
         "HandleByUUID": "handle",
         "ClockInfo": 1400,
         "PowerUsage": 699_000,
@@ -145,10 +183,9 @@ def nvml_readings(standin, monkeypatch):
         "CurrentClocksThrottleReasons": 4,
         "UtilizationRates": SimpleNamespace(gpu=100),
     }
-    monkeypatch.setattr(nvml, "call", lambda name, *_: answers.get(name.removeprefix("DeviceGet")))
     monkeypatch.setattr(telemetry, "INTERVAL_S", 0.005)
     monkeypatch.setenv("STANDIN_NAME", "NVIDIA H100 80GB HBM3")
-    return answers
+    return fake_nvml.answers
 
 
 @pytest.fixture
