@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 
 from gpubench.dtypes import DTYPES, GEMM, UNIT_DTYPES
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 
 Count = SupportsFloat | str
 Size = Count | Sequence[Count]
@@ -39,7 +39,7 @@ def _decimal(name: str, value: object) -> Decimal:
         try:
             return Decimal(re.sub("[, ]", "", text) if grouped else text)
         except InvalidOperation:
-            raise InputValueError(f"{name} must be a number, not {shown(value)}") from None
+            raise InputError(f"{name} must be a number, not {shown(value)}") from None
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise InputTypeError(f"{name} must be a number, not {shown(value)}")
     return Decimal(int(value) if isinstance(value, numbers.Integral) else float(value))
@@ -49,27 +49,21 @@ def count(name: str, value: object, most: int, least: int = 1) -> int:
     """A whole number, which may be written 10_000, 1e7 or "10,000"."""
     number = _decimal(name, value)
     if not number.is_finite() or not least <= number <= most or number != int(number):
-        raise InputValueError(
-            f"{name} must be a whole number from {least} to {most:,}, not {shown(value)}"
-        )
+        allowed = f"a whole number from {least} to {most:,}"
+        raise InputError(f"{name} must be {allowed}, not {shown(value)}")
     return int(number)
 
 
 def size(name: str, value: object) -> int:
     """A number of bytes: 1e9, "256MiB" or "1.5 GB". As in most tools, a bare "256M" is binary."""
-    found = (
-        re.fullmatch(r"(?i)\s*(.*\d)\s*(?:([kmgt])(i?b?)|b|bytes?)\s*", value)
-        if isinstance(value, str)
-        else None
-    )
+    pattern = r"(?i)\s*(.*\d)\s*(?:([kmgt])(i?b?)|b|bytes?)\s*"
+    found = re.fullmatch(pattern, value) if isinstance(value, str) else None
     if not found:
         return count(name, value, MAX_BYTES)
     base = 1000 if (found[3] or "").lower() == "b" else 1024
     scaled: float = real(name, found[1]) * base ** " kmgt".index((found[2] or " ").lower())
     if not 1 <= scaled <= MAX_BYTES:
-        raise InputValueError(
-            f"{name} must be from 1 byte to {MAX_BYTES >> 40} TiB, not {shown(value)}"
-        )
+        raise InputError(f"{name} must be from 1 byte to {MAX_BYTES >> 40} TiB, not {shown(value)}")
     return round(scaled)
 
 
@@ -80,9 +74,7 @@ def duration(name: str, value: object, most: float) -> float:
     found = re.fullmatch(pattern, value) if isinstance(value, str) else None
     seconds = real(name, found[1]) * units[found[2][0].lower()] if found else real(name, value)
     if not 0 < seconds <= most:
-        raise InputValueError(
-            f"{name} must be above 0 and at most {most:,.0f} s, not {shown(value)}"
-        )
+        raise InputError(f"{name} must be above 0 and at most {most:,.0f} s, not {shown(value)}")
     return seconds
 
 
@@ -91,7 +83,7 @@ def quantity(name: str, value: object, unit: str, most: float) -> float:
     bare = re.sub(rf"(?i)\s*({unit})\s*$", "", value) if isinstance(value, str) else value
     number = real(name, bare)
     if not 1e-9 <= number <= most:
-        raise InputValueError(f"{name} must be above 0 and at most {most:,.0f}, not {shown(value)}")
+        raise InputError(f"{name} must be above 0 and at most {most:,.0f}, not {shown(value)}")
     return number
 
 
@@ -100,11 +92,9 @@ def share(name: str, value: object) -> float:
     marked = isinstance(value, str) and value.strip().endswith("%")
     number = real(name, str(value).strip()[:-1] if marked else value)
     if not 0 <= number <= 100:
-        raise InputValueError(f"{name} must be a share from 0% to 100%, not {shown(value)}")
+        raise InputError(f"{name} must be a share from 0% to 100%, not {shown(value)}")
     if not marked and 0.25 <= number < 1:
-        raise InputValueError(
-            f"{name} of {number:g} could be {number:g}% or {number:.0%}; write the sign"
-        )
+        raise InputError(f"{name} {number:g} could be {number:g}% or {number:.0%}; write the sign")
     return number / 100 if marked or number >= 1 else number
 
 
@@ -123,7 +113,7 @@ def threads(value: object) -> int | None:
 def real(name: str, value: object) -> float:
     number = _decimal(name, value)
     if not number.is_finite() or not math.isfinite(float(number)):
-        raise InputValueError(f"{name} must be a finite number, not {shown(value)}")
+        raise InputError(f"{name} must be a finite number, not {shown(value)}")
     return float(number)
 
 
@@ -138,7 +128,7 @@ def choice(name: str, value: object, choices: Iterable[str]) -> str:
     by_spelling = {option.lower(): option for option in choices}
     spelling = value.strip().lower().replace("-", "_") if isinstance(value, str) else None
     if spelling not in by_spelling:
-        error = InputValueError if isinstance(value, str) else InputTypeError
+        error = InputError if isinstance(value, str) else InputTypeError
         raise error(f"{name} must be one of {', '.join(by_spelling.values())}, not {shown(value)}")
     return by_spelling[spelling]
 
@@ -150,7 +140,7 @@ def dtype(value: object, allowed: Collection[str] = UNIT_DTYPES[GEMM]) -> str:
     for name in allowed:
         if spelling in (name.replace("_", ""), *DTYPES[name].spellings.split()):
             return name
-    error = InputValueError if isinstance(value, str | type | np.dtype) else InputTypeError
+    error = InputError if isinstance(value, str | type | np.dtype) else InputTypeError
     raise error(f"dtype must be one of {', '.join(allowed)}, not {shown(value)}")
 
 
@@ -161,7 +151,7 @@ def several(name: str, value: object, read: Callable[[Any], str]) -> list[str]:
     words = re.findall(r"[^\s,]+", value) if isinstance(value, str) else value
     listed = words if isinstance(words, list | tuple | set) else [words]
     if not listed:
-        raise InputValueError(f"{name} is empty; give at least one value")
+        raise InputError(f"{name} is empty; give at least one value")
     return list(dict.fromkeys(map(read, listed)))
 
 
@@ -174,9 +164,7 @@ def shape(value: Any) -> Shape:
     """(m, n, k) from n, from a sequence of three, or from text such as "4096x2048x1024"."""
     parts: Sequence[object] = [value]
     if getattr(value, "ndim", 0) > 1 or (isinstance(value, str) and ".npy" in value):
-        raise InputValueError(
-            "size takes numbers; give your own matrices as a= and b=, or --a and --b"
-        )
+        raise InputError("size takes numbers; give your own matrices as a= and b=, or --a and --b")
     if isinstance(value, str):
         parts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN}*,]\s*|\s+", value.strip(" \t\r\n()[]"))
         if any(re.fullmatch(r"0\d\d", str(part)) for part in parts[1:]) and len(parts) > 2:
@@ -186,9 +174,7 @@ def shape(value: Any) -> Shape:
     elif isinstance(value, tuple | list | np.ndarray):
         parts = np.atleast_1d(value).tolist() if isinstance(value, np.ndarray) else value
     if len(parts) not in (1, 3):
-        raise InputValueError(
-            f"size must be one number or three (m, n, k), such as 10000 or 4096x2048x1024, "
-            f"not {shown(value)}"
-        )
+        allowed = "one number or three (m, n, k), such as 10000 or 4096x2048x1024"
+        raise InputError(f"size must be {allowed}, not {shown(value)}")
     sizes = [count("size", part, MAX_DIMENSION) for part in parts] * 3
     return sizes[0], sizes[1], sizes[2]

@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from gpubench import _core, arguments
-from gpubench.errors import InputValueError, UnavailableError
+from gpubench.errors import InputError, UnavailableError
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ def resolve(device: object) -> Device:
     named = re.fullmatch(r"auto|gpu|cuda|(?:(?:gpu|cuda)[:\s]*)?([0-9]{1,6})", text)
     if not named:
         typed = isinstance(device, str | numbers.Integral) and not isinstance(device, bool)
-        raise (InputValueError if typed else TypeError)(
+        raise (InputError if typed else TypeError)(
             f"device must be auto, cpu, gpu, or a GPU's number such as gpu:1, "
             f"not {arguments.shown(device)}"
         )
@@ -51,5 +51,5 @@ def resolve_gpu(device: object, needed_by: str) -> Device:
     if target.reason:
         raise UnavailableError(target.reason)
     if target.gpu is None:
-        raise InputValueError(f"{needed_by} measures a GPU; device must be gpu or gpu:N")
+        raise InputError(f"{needed_by} measures a GPU; device must be gpu or gpu:N")
     return target

@@ -1,16 +1,12 @@
 """gpubench's exceptions."""
 
 
-class InputError(Exception):
-    """The user's mistake, unlike a plain ValueError or TypeError, which is a bug in gpubench."""
+class InputError(ValueError):
+    """The user's mistake, in an argument or a file. A plain ValueError is a bug in gpubench."""
 
 
-class InputValueError(InputError, ValueError):
-    """An argument or a file has a value that cannot be used."""
-
-
-class InputTypeError(InputError, TypeError):
-    """An argument is of a type that cannot be used."""
+class InputTypeError(TypeError):
+    """The user's mistake, in an argument's type. A plain TypeError is a bug in gpubench."""
 
 
 class Error(Exception):

@@ -23,6 +23,8 @@ class Command:
 
     function: Callable[..., Any] | None = None
     """Gives the flags and is called, in place of the kind's own."""
+    others: Sequence[str] = ()
+    """Keywords of the kind's function that `function` passes on as `**others`."""
     call: Callable[..., Any] | None = None
     """Is called instead, with the same flags."""
     several: Sequence[str] = ()

@@ -4,10 +4,11 @@ import itertools
 import re
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any
 
 from gpubench import arguments
 from gpubench.arguments import MAX_DIMENSION, Shape, shown
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 
 MAX_VALUES = 10_000
 Reader = Callable[[object], int]
@@ -19,7 +20,7 @@ def _words(name: str, text: str) -> list[str]:
     words: list[str] = []
     for word in re.split(r"[,;]?\s+|;", text):
         if re.fullmatch(r"\d{1,2},\d{3}|.*,0\d.*", word):
-            raise InputValueError(
+            raise InputError(
                 f"in {name}, {shown(word)} could be one number or several; leave out thousands "
                 "separators, and put a space between numbers"
             )
@@ -32,19 +33,18 @@ def _items(name: str, value: object) -> list[object]:
         return []
     if isinstance(value, str):
         value = _words(name, value)
-    listed = (
-        value if isinstance(value, Iterable) and getattr(value, "shape", None) != () else [value]
-    )
+    is_list = isinstance(value, Iterable) and getattr(value, "shape", None) != ()
+    listed: Any = value if is_list else [value]
     items = _bounded(name, listed)
     if not items:
-        raise InputValueError(f"{name} is empty; give at least one value")
+        raise InputError(f"{name} is empty; give at least one value")
     return items
 
 
 def _bounded(name: str, values: Iterable[object]) -> list[object]:
     first = list(itertools.islice(values, MAX_VALUES + 1))
     if len(first) > MAX_VALUES:
-        raise InputValueError(f"{name} takes {MAX_VALUES:,} values at most; use a larger step")
+        raise InputError(f"{name} takes {MAX_VALUES:,} values at most; use a larger step")
     return first
 
 
@@ -54,9 +54,7 @@ def _expanded(name: str, item: object, read: Reader) -> Iterable[object]:
         return [item]
     first, last = read(parts[0]), read(parts[1])
     if last < first or len(parts) > 3:
-        raise InputValueError(
-            f"a range is FIRST:LAST or FIRST:LAST:STEP, going up, not {shown(item)}"
-        )
+        raise InputError(f"a range is FIRST:LAST or FIRST:LAST:STEP, going up, not {shown(item)}")
     if len(parts) == 3 and parts[2][:1] not in ("x", "X", "*"):
         return range(first, last + 1, read(parts[2]))
     factor = arguments.count(f"{name}'s factor", parts[2][1:], 1024, least=2) if parts[2:] else 2

@@ -4,8 +4,8 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from gpubench.errors import InputValueError, UnavailableError
-from gpubench.version import SCHEMA
+from gpubench.errors import InputError, UnavailableError
+from gpubench.schema import SCHEMA
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -51,9 +51,7 @@ class Result(dict[str, Any]):
 
         if panels := charts.panels(self):
             return canvas.draw(panels)
-        raise InputValueError(
-            f"this {self['benchmark']} result has no figures to plot; print it instead"
-        )
+        raise InputError(f"this {self['benchmark']} result has nothing to plot; print it instead")
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As .json, .csv, .md or .html, by the suffix. A failure leaves an older file whole."""

@@ -4,11 +4,9 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
-from gpubench import _core, arguments, devices
+from gpubench import _core, arguments, devices, errors
 from gpubench.analysis import ceilings, judge, memory, readings
 from gpubench.analysis.rules.machine import wrong_answer
-from gpubench.devices import Device
-from gpubench.errors import OutOfMemoryError, UnsupportedError, VerificationError
 from gpubench.output import progress
 from gpubench.result import Result, new_measurement, new_result
 from gpubench.schema import Params
@@ -19,7 +17,7 @@ from gpubench.system.telemetry import Telemetry
 class Runner:
     """One device, described once, on which any number of measurements are made."""
 
-    def __init__(self, device: Device, threads: int | None = None) -> None:
+    def __init__(self, device: devices.Device, threads: int | None = None) -> None:
         self.device = device
         self.system = inventory.describe(with_gpus=device.gpu is not None)
         if device.reason:
@@ -33,11 +31,8 @@ class Runner:
 
     @property
     def identity(self) -> dict[str, Any]:
-        return {
-            "device": self.device.name,
-            "device_name": self.gpu["name"] if self.gpu else self.system["cpu"]["model"],
-            "device_reason": self.device.reason,
-        }
+        device, model = self.device, self.gpu.get("name", self.system["cpu"]["model"])
+        return {"device": device.name, "device_name": model, "device_reason": device.reason}
 
     def free_bytes(self) -> float:
         """How much of the device's memory is free now."""
@@ -54,10 +49,10 @@ class Runner:
         benchmark: str,
         params: dict[str, Any],
         title: str,
+        labels: Collection[str] = (),
         telemetry: Telemetry | None = None,
         watch: Callable[[str, float, float], bool] | None = None,
         function: Callable[[], object] | None = None,
-        labels: Collection[str] = (),
         **unrecorded: Any,
     ) -> Result:
         """The core gets `params`, less the `labels`, and `unrecorded`; the result keeps `params`.
@@ -66,11 +61,11 @@ class Runner:
         """
         telemetry = telemetry or self.telemetry()
         given = {name: value for name, value in (params | unrecorded).items() if name not in labels}
-        machine = {
-            "device": -1 if self.device.gpu is None else self.device.gpu,
+        given |= {
+            "device": self.gpu.get("index", -1),
             "threads": given.get("threads") or self.threads,
-            "host_free_bytes": limits.free_memory_bytes(),
         }
+        given["host_free_bytes"] = limits.free_memory_bytes()
         try:
             with (
                 progress.show(f"{title} on {self.device.name}") as update,
@@ -82,11 +77,11 @@ class Runner:
                         update(stage.replace("_", " "), done, total)
                     return bool(watch and watch(stage, tflops, mhz))
 
-                report = _core.run(benchmark, given | machine, follow, function)
-        except UnsupportedError as error:
+                report = _core.run(benchmark, given, follow, function)
+        except errors.UnsupportedError as error:
             if self.device.reason:
                 message = f"there is no GPU ({self.device.reason}), and {error}"
-                raise UnsupportedError(message) from None
+                raise errors.UnsupportedError(message) from None
             raise
         if "cublas_version" in report:
             self.system["cuda"]["cublas"] = report.pop("cublas_version")
@@ -114,7 +109,7 @@ class Runner:
         values = self.identity | {"status": "unsupported", "reason": reason}
         return new_measurement(benchmark, {**params, "device": self.device.name}, **values)
 
-    def wrong_row(self, benchmark: str, params: Params, error: VerificationError) -> Result:
+    def wrong_row(self, benchmark: str, params: Params, error: errors.VerificationError) -> Result:
         """A row with no rate, for the functions whose job is to find faults."""
         row = self.unsupported_row(benchmark, params, "its answer was wrong")
         row["check"] = {"passed": False, "error": None, "tolerance": None}
@@ -125,7 +120,7 @@ class Runner:
         """What the device lacks, or has no room for, becomes a row with its reason."""
         try:
             return measure()
-        except (UnsupportedError, OutOfMemoryError) as error:
+        except (errors.UnsupportedError, errors.OutOfMemoryError) as error:
             return self.unsupported_row(benchmark, params, str(error))
 
     def conclude(self, result: Result) -> Result:
@@ -140,9 +135,8 @@ class Runner:
         """The judged result of a function that measures several things."""
         found = [*values.pop("findings", ()), *(each for row in rows for each in row["findings"])]
         values = self.identity | {"results": rows, "findings": found} | values
-        return self.conclude(
-            new_result(benchmark, {**params, "device": self.device.name}, **values)
-        )
+        resolved = {**params, "device": self.device.name}
+        return self.conclude(new_result(benchmark, resolved, **values))
 
 
 @contextmanager

@@ -11,6 +11,9 @@ from typing import Any
 
 from gpubench.dtypes import DTYPES
 
+SCHEMA = 1
+"""The format's version. It rises only when a key changes its meaning or goes away."""
+
 Values = Mapping[str, Any]
 ResultDict = Values
 Row = Values
@@ -100,9 +103,8 @@ def _first(faults: Any) -> str | None:
 
 def _object(spec: Spec) -> Check:
     # The last mention of a key wins, so that a kind can narrow what a shared spec allows.
-    named = {
-        w.rstrip("?*"): (w[-1], checker(s)) for words, s in spec.items() for w in words.split()
-    }
+    words = [(word, checker(value)) for keys, value in spec.items() for word in keys.split()]
+    named = {word.rstrip("?*"): (word[-1], test) for word, test in words}
 
     def check(value: Any) -> str | None:
         if not isinstance(value, dict):

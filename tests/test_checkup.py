@@ -66,7 +66,7 @@ def test_a_long_load_keeps_a_bounded_series(standin, monkeypatch):
 
 
 def test_readings_stay_bounded_and_keep_what_is_rare(nvml_readings):
-    recorder = telemetry.Telemetry(nvml.Card("0" * 32, "bus"))
+    recorder = telemetry.Telemetry(nvml.NvmlDevice("0" * 32, "bus"))
     for index in range(5000):
         nvml_readings["CurrentClocksThrottleReasons"] = 0x80 if index in (7, 4001) else 0
         recorder.read()

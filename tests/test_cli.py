@@ -1,4 +1,3 @@
-import inspect
 import json
 import os
 import pkgutil
@@ -70,13 +69,12 @@ def test_exit_statuses(standin, capsys, words, status):
     "kind", [k for k in map(kinds.find, kinds.NAMES) if k.command], ids=lambda k: k.name
 )
 def test_every_keyword_is_documented_and_a_flag(kind, capsys):
-    function = kind.command.function or kind.run
     with pytest.raises(SystemExit):
         main([kind.name.replace("_", "-"), "--help"])
     text = capsys.readouterr().out
-    for name in inspect.signature(function).parameters:
+    for name in parser._keywords(kind, kind.command):
         assert f"--{name.replace('_', '-')}" in text
-        assert f"    {name}: " in function.__doc__
+        assert f"    {name}: " in f"{kind.run.__doc__}{kind.command.function.__doc__}"
 
 
 def test_array_files(tmp_path, monkeypatch, capsys):

@@ -11,7 +11,7 @@ import pytest
 
 import gpubench
 from gpubench import _core
-from gpubench.errors import InputError
+from gpubench.errors import InputError, InputTypeError
 from gpubench.system import libraries, limits
 
 
@@ -207,4 +207,6 @@ def test_a_benchmark_inside_another_is_refused_not_deadlocked():
 def test_the_core_refuses_a_parameter_that_it_cannot_use(standin, benchmark, params, words):
     with pytest.raises((ValueError, TypeError), match=words) as caught:
         _core.run(benchmark, {"device": 0} | params)
-    assert not isinstance(caught.value, InputError)  # the mistake is gpubench's, not its user's
+    assert not isinstance(
+        caught.value, InputError | InputTypeError
+    )  # the mistake is gpubench's, not its user's

@@ -158,7 +158,7 @@ PyObject *gb_convert_report(const gb_record *record) {
 PyObject *gb_convert_error(const gb_context *context) {
     static const char *const CLASSES[] = {
         [GB_OK] = "Error",
-        [GB_ERROR_ARGUMENT] = "InputValueError",
+        [GB_ERROR_ARGUMENT] = "InputError",
         [GB_ERROR_UNAVAILABLE] = "UnavailableError",
         [GB_ERROR_UNSUPPORTED] = "UnsupportedError",
         [GB_ERROR_MEMORY] = "OutOfMemoryError",

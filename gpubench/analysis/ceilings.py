@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any
 
 from gpubench.analysis import datasheets
-from gpubench.analysis.datasheets import Datasheet
 from gpubench.dtypes import CUDA_CORE, GEMM, TENSOR_CORE
 from gpubench.schema import GpuInfo
 
@@ -76,11 +75,11 @@ class Chip:
         return 2 * dense if dense and dtype != "fp64" and float(self.capability) >= 8 else None
 
 
-def chip_of_datasheet(card: Datasheet) -> Chip:
+def chip_of_datasheet(card: datasheets.Datasheet) -> Chip:
     return Chip(card.capability, card.kind, card.sm_count, card.boost_mhz, card.tensor_mhz)
 
 
-def datasheet_of_gpu(gpu: GpuInfo) -> Datasheet | None:
+def datasheet_of_gpu(gpu: GpuInfo) -> datasheets.Datasheet | None:
     """The datasheet of a live GPU. Cards that share a name differ in their memory."""
     sized = f"{gpu['name']} {round(gpu['memory_bytes'] / 2**30)}GB"
     found = datasheets.matches(sized) or datasheets.matches(gpu["name"])
@@ -128,8 +127,5 @@ def for_arithmetic(
     if not rated:
         return None
     at_clock = chip.tflops(unit, dtype, clock_mhz) if clock_mhz else None
-    return ceiling(tflops, rated, at_clock) | {
-        "unit": unit,
-        "rated_clock_mhz": chip.rated_mhz(unit, dtype),
-        "exact": chip.is_exact(unit, dtype),
-    }
+    basis = {"rated_clock_mhz": chip.rated_mhz(unit, dtype), "exact": chip.is_exact(unit, dtype)}
+    return ceiling(tflops, rated, at_clock) | {"unit": unit} | basis

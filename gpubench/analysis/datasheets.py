@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpubench.arguments import shown
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 
 MAX_NAME_LENGTH = 200
 
@@ -93,9 +93,7 @@ def find(name: object) -> Datasheet:
     text = str(name)[:MAX_NAME_LENGTH]
     found = matches(text)
     if len(found) > 1:
-        raise InputValueError(
-            f"{shown(text)} could be several cards; name one of: {_listed(found)}"
-        )
+        raise InputError(f"{shown(text)} could be several cards; name one of: {_listed(found)}")
     if found:
         return found[0]
 
@@ -107,6 +105,4 @@ def find(name: object) -> Datasheet:
         return difflib.SequenceMatcher(None, mine, theirs).ratio() + len(asked & own) / 10
 
     nearest = sorted(table(), key=closeness, reverse=True)[:3]
-    raise InputValueError(
-        f"{shown(name)} is not a listed card; the nearest are: {_listed(nearest)}"
-    )
+    raise InputError(f"{shown(name)} is not a listed card; the nearest are: {_listed(nearest)}")

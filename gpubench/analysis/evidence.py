@@ -5,10 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from gpubench.analysis import ceilings, memory, reasons
+from gpubench.analysis import ceilings, datasheets, memory, reasons
 from gpubench.analysis import thresholds as limits
-from gpubench.analysis.datasheets import Datasheet
-from gpubench.analysis.memory import Link
 from gpubench.analysis.reasons import Reason
 from gpubench.arguments import Shape
 from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE
@@ -25,7 +23,7 @@ class Evidence:
     system: Values = field(default_factory=dict)
     gpu: GpuInfo = field(default_factory=dict)
     name: str = ""
-    datasheet: Datasheet | None = None
+    datasheet: datasheets.Datasheet | None = None
     chip: ceilings.Chip | None = None
 
     burst: bool = False
@@ -53,9 +51,9 @@ class Evidence:
     meant_for_memory: bool | None = None
     """False if the cache may serve the data but that is worth saying, and None if it is not."""
     transfer_gbps: float | None = None
-    link: Link | None = None
+    link: memory.Link | None = None
     """As it was seen under load."""
-    best_link: Link | None = None
+    best_link: memory.Link | None = None
 
     clock_mhz: float | None = None
     power_w: float | None = None
@@ -122,9 +120,8 @@ class Evidence:
 
     @property
     def power_share(self) -> float | None:
-        limit_w = self.power_limit_w or (
-            self.datasheet and not self.is_mobile and self.datasheet.power_w
-        )
+        rated_w = self.datasheet and not self.is_mobile and self.datasheet.power_w
+        limit_w = self.power_limit_w or rated_w
         return self.power_w / limit_w if self.power_w and limit_w else None
 
     @property
@@ -190,18 +187,14 @@ def with_readings(e: Evidence) -> Evidence:
 def of_burst(e: Evidence, **facts: Any) -> Evidence:
     """Adds the clock, the spread and the readings of a row of samples, and these facts."""
     row = e.row
-    noise = (
-        (row["stdev_s"] or 0) / row["median_s"] if e.gpu and len(row["samples_s"]) >= 5 else None
-    )
+    many = e.gpu and len(row["samples_s"]) >= 5
+    noise = (row["stdev_s"] or 0) / row["median_s"] if many else None
     return with_readings(replace(e, burst=True, clock_mhz=row["clock_mhz"], noise=noise, **facts))
 
 
 def of_stream(e: Evidence, buffer_bytes: float, **facts: Any) -> Evidence:
     """As of_burst, for a row that streamed through that much memory."""
     cache_bytes = e.gpu["l2_bytes"] if e.gpu else e.system.get("cpu", {}).get("cache_bytes")
-    e = replace(
-        e, light=True, gbps=e.row["gbps"], buffer_bytes=buffer_bytes, cache_bytes=cache_bytes
-    )
-    return of_burst(
-        e, theoretical_gbps=ceilings.theoretical_gbps(e.gpu) if e.gpu else None, **facts
-    )
+    e = replace(e, gbps=e.row["gbps"], buffer_bytes=buffer_bytes, cache_bytes=cache_bytes)
+    rated = ceilings.theoretical_gbps(e.gpu) if e.gpu else None
+    return of_burst(e, light=True, theoretical_gbps=rated, **facts)

@@ -13,8 +13,8 @@ from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.findings import finding, gravest, gravest_first
 from gpubench.analysis.reasons import Reason
-from gpubench.analysis.rules import Rule
 from gpubench.analysis.rules.machine import MACHINE
+from gpubench.analysis.rules.rule import Rule
 from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, Values
 
 NOT_JUDGED = "not_judged"
@@ -24,10 +24,8 @@ def evidence_of(result: ResultDict) -> list[Evidence]:
     """What each measurement offers, sustained loads first. A result that lists variants of its own
     measurement is judged by that alone."""
     machine = functools.cache(partial(evidence.of_machine, result))
-    facts: Values = {
-        "chosen": kinds.is_chosen(result),
-        "slow_by_design": kinds.of(result).slow_by_design,
-    }
+    slow = kinds.of(result).slow_by_design
+    facts: Values = {"chosen": kinds.is_chosen(result), "slow_by_design": slow}
     rows = [result] if "samples_s" in result else result.get("results", [result])
     bases = (replace(machine(r.get("device") or "cpu"), row=r, **facts) for r in rows)
     known = [e for m in bases if m.row["status"] == "ok" for e in kinds.of(m.row).evidence(m)]
@@ -49,9 +47,8 @@ def _can_judge(e: Evidence) -> bool:
     share = max(e.share or 0, 0 if e.live and e.may_be_cached else e.memory_share or 0)
     if e.light and e.live:
         return share >= limits.NEAR_A_ROOF
-    return bool(
-        share or ((e.clock_share or e.reasons is not None) and not e.flagged(Reason.GPU_IDLE))
-    )
+    readings = e.clock_share or e.reasons is not None
+    return bool(share or (readings and not e.flagged(Reason.GPU_IDLE)))
 
 
 def _not_judged(result: ResultDict) -> Finding:
@@ -75,10 +72,7 @@ def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
         [*(e.row["device"] for e in known if e.live), result.get("device")]
     ):
         fired += apply(MACHINE, evidence.of_machine(result, device or "cpu"))
-    dropped = {
-        NOT_JUDGED,
-        *(code for rule, _ in fired if rule.everywhere for code in rule.supersedes),
-    }
+    dropped = [NOT_JUDGED, *(c for rule, _ in fired if rule.everywhere for c in rule.supersedes)]
     found = [f for f in [f for _, f in fired] + result["findings"] if f["code"] not in dropped]
 
     earned = NORMAL if any(map(_can_judge, known)) else UNKNOWN
@@ -88,10 +82,7 @@ def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
         found.append(_not_judged(result))
     rates = [e for e in known if e.ceiling and not e.light]
     has_gap = rates and (len(rates) == 1 or not rates[0].burst)
-    return {
-        "findings": gravest_first(found),
-        "verdict": gravest([least, *(each["severity"] for each in found)]),
-        "ladder": gap.steps(rates[0], (e for e in rates if e.chosen and e.burst))
-        if has_gap
-        else [],
-    }
+    peaks = [e for e in rates if e.chosen and e.burst]
+    ladder = gap.steps(rates[0], peaks) if has_gap else []
+    verdict = gravest([least, *(each["severity"] for each in found)])
+    return {"findings": gravest_first(found), "verdict": verdict, "ladder": ladder}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 
 from gpubench.arguments import shown
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.schema import Values
 
 Link = tuple[int, int]
@@ -40,7 +40,5 @@ def read_link(text: object) -> Link:
     pattern = r"(?:pci-?e)?(?:gen)?([1-6])(?:\.0)?[x@,]+(1|2|4|8|16)"
     found = re.fullmatch(pattern, re.sub(r"\s", "", str(text).lower()))
     if not found:
-        raise InputValueError(
-            f"link must be a PCIe generation and width such as gen4x16, not {shown(text)}"
-        )
+        raise InputError(f"link must be a generation and width such as gen4x16, not {shown(text)}")
     return int(found[1]), int(found[2])

@@ -47,9 +47,7 @@ def summary(
 ) -> dict[str, Any] | None:
     """Clocks, power and reasons come from the `judged` readings, and the extremes from them all."""
     judged = series if judged is None else judged
-    medians = {
-        key: _known(judged, key) for key in ("clock_mhz", "memory_clock_mhz", "power_limit_w")
-    }
+    medians = {k: _known(judged, k) for k in ("clock_mhz", "memory_clock_mhz", "power_limit_w")}
     hardware = reasons.names(reasons.read(_reasons(series) or []) & reasons.HARDWARE)
     named = _reasons(judged)
     values = {
@@ -74,14 +72,9 @@ def settling(
     third = max(1, len(tflops) // 3)
     settled = statistics.harmonic_mean(tflops[-third:])
     before = statistics.harmonic_mean(tflops[-2 * third : -third] or tflops)
-    clocks = [
-        (mhz, 1 / rate)
-        for mhz, rate in zip(clocks_mhz[-third:], tflops[-third:], strict=True)
-        if mhz
-    ]
-    halfway = (
-        time_s for time_s, rate in zip(times_s, tflops, strict=True) if rate < (burst + settled) / 2
-    )
+    last = zip(clocks_mhz[-third:], tflops[-third:], strict=True)
+    clocks = [(mhz, 1 / rate) for mhz, rate in last if mhz]
+    halfway = (t for t, rate in zip(times_s, tflops, strict=True) if rate < (burst + settled) / 2)
     return {
         "settled_tflops": settled,
         "settled_clock_mhz": sum(mhz * weight for mhz, weight in clocks) / sum(w for _, w in clocks)

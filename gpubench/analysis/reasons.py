@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from enum import IntFlag
 
 from gpubench.arguments import shown
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 
 
 class Reason(IntFlag):
@@ -59,9 +59,8 @@ def _read_word(word: str) -> int:
             return mask
     if len(word.split()) > 1:
         return read(word.split())
-    raise InputValueError(
-        f"reasons takes a mask such as 0x4, or {', '.join(names(~0))}; not {shown(word)}"
-    )
+    known = ", ".join(names(~0))
+    raise InputError(f"reasons takes a mask such as 0x4, or {known}; not {shown(word)}")
 
 
 def read(value: object) -> int:

@@ -7,23 +7,13 @@ import traceback
 from collections.abc import Sequence
 from contextlib import redirect_stdout
 
+from gpubench import errors, schema
 from gpubench.cli import parser
 from gpubench.cli.parser import Call
-from gpubench.errors import (
-    BAD_INPUT,
-    BUG,
-    DONE,
-    INTERRUPTED,
-    UNAVAILABLE,
-    WRONG,
-    Error,
-    InputError,
-    VerificationError,
-)
+from gpubench.errors import InputError, InputTypeError
 from gpubench.output import terminal
 from gpubench.output.page import plain
 from gpubench.result import Result
-from gpubench.schema import FAULTY
 from gpubench.storage import writer
 
 
@@ -34,9 +24,11 @@ def _complain(message: object, status: int) -> int:
 
 
 def _status(result: Result) -> int:
-    if result.get("verdict") == FAULTY or result.get("regression"):
-        return WRONG
-    return INTERRUPTED if result.get("interrupted") else result.get("exit_status") or DONE
+    if result.get("verdict") == schema.FAULTY or result.get("regression"):
+        return errors.WRONG
+    if result.get("interrupted"):
+        return errors.INTERRUPTED
+    return result.get("exit_status") or errors.DONE
 
 
 def _perform(call: Call) -> int:
@@ -45,7 +37,7 @@ def _perform(call: Call) -> int:
     with redirect_stdout(sys.stderr if call.as_json else sys.stdout):
         result = call.function(**call.keywords)
     if result.get("rank"):  # under MPI, rank 0 speaks for all
-        return DONE
+        return errors.DONE
     try:
         for path in call.files:
             result.save(path)
@@ -65,16 +57,16 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return _perform(parser.parse(sys.argv[1:] if argv is None else argv))
     except KeyboardInterrupt:
-        return _complain("interrupted", INTERRUPTED)
+        return _complain("interrupted", errors.INTERRUPTED)
     except OSError as error:
         cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        return _complain(cause, BAD_INPUT)
-    except InputError as error:
-        return _complain(error, BAD_INPUT)
-    except VerificationError as error:
-        return _complain(error, WRONG)
-    except Error as error:
-        return _complain(error, UNAVAILABLE)
+        return _complain(cause, errors.BAD_INPUT)
+    except (InputError, InputTypeError) as error:
+        return _complain(error, errors.BAD_INPUT)
+    except errors.VerificationError as error:
+        return _complain(error, errors.WRONG)
+    except errors.Error as error:
+        return _complain(error, errors.UNAVAILABLE)
     except Exception:
         traceback.print_exc()
-        return _complain("that is a bug in gpubench; please report it with the lines above", BUG)
+        return _complain("that is a bug; please report it with the lines above", errors.BUG)

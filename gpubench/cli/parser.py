@@ -28,24 +28,25 @@ class Call:
     files: list[str]
 
 
+def _keywords(kind: Kind, command: Command) -> dict[str, inspect.Parameter]:
+    """The command's own, and for its `**others` those of the kind's function that it passes on."""
+    own = dict(inspect.signature(command.function or kind.run).parameters)
+    theirs = inspect.signature(kind.run).parameters
+    return {k: v for k, v in own.items() if k != "others"} | {k: theirs[k] for k in command.others}
+
+
 def _add_command(commands: Any, kind: Kind, command: Command) -> None:
-    function = command.function or kind.run
+    function, parameters = command.function or kind.run, _keywords(kind, command)
     summary, _, rest = (inspect.getdoc(function) or "").partition("\n")
-    helps = dict(re.findall(r"(?ms)^    (\w+): (.*?)(?=^    \w+: |\Z)", rest))
-    parser = commands.add_parser(
-        kind.name.replace("_", "-"),
-        help=summary,
-        description=summary,
-        argument_default=argparse.SUPPRESS,
-    )
+    documented = f"{inspect.getdoc(kind.run)}\n{rest.partition('Args:')[2]}"
+    helps = dict(re.findall(r"(?ms)^    (\w+): (.*?)(?=^    \w+: |\Z)", documented))
+    parser = commands.add_parser(kind.name.replace("_", "-"), help=summary, description=summary)
+    parser.argument_default = argparse.SUPPRESS
     parser.set_defaults(chosen=(command, function, parser.error))
-    parameters = inspect.signature(function).parameters
     for name, parameter in parameters.items():
         text = " ".join(helps.get(name, "").split())
         if parameter.default not in (None, (), parameter.empty):
-            usual = (
-                parameter.default[0] if isinstance(parameter.default, tuple) else parameter.default
-            )
+            usual = parameter.default[0] if name in command.lists else parameter.default
             text += f" Default: {usual}."
         several = name in (*command.several, *command.lists)
         options: dict[str, Any] = {"nargs": "+"} if several else {}
@@ -58,20 +59,14 @@ def _add_command(commands: Any, kind: Kind, command: Command) -> None:
         short = f"short for {' and '.join(f'--{name}' for name in names)}."
         parser.add_argument("words", nargs="*", metavar=" ".join(names).upper(), help=short)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON.")
-    parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        metavar="FILE",
-        help="save it as .json, .csv, .md or .html.",
-    )
+    formats = "save it as .json, .csv, .md or .html."
+    parser.add_argument("-o", "--output", action="append", metavar="FILE", help=formats)
 
 
 def _positional(function: Callable[..., Result]) -> list[str]:
     """The keywords that need no flag: the first, and any others that must be given."""
-    open_ones = [
-        p for p in inspect.signature(function).parameters.values() if p.kind is not p.KEYWORD_ONLY
-    ]
+    parameters = inspect.signature(function).parameters.values()
+    open_ones = [p for p in parameters if p.kind is p.POSITIONAL_OR_KEYWORD]
     return [p.name for p in open_ones if p is open_ones[0] or p.default is p.empty]
 
 
@@ -100,11 +95,8 @@ def _tidied(argv: Sequence[str], names: Collection[str]) -> list[str]:
 
 
 def parse(argv: Sequence[str]) -> Call:
-    parser = argparse.ArgumentParser(
-        prog="gpubench",
-        description=gpubench.__doc__,
-        epilog=f"With no command, it runs `{DEFAULT_COMMAND}`.",
-    )
+    epilog = f"With no command, it runs `{DEFAULT_COMMAND}`."
+    parser = argparse.ArgumentParser("gpubench", description=gpubench.__doc__, epilog=epilog)
     parser.add_argument("--version", action="version", version=f"gpubench {gpubench.__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     for kind in map(kinds.find, kinds.NAMES):
@@ -118,11 +110,8 @@ def parse(argv: Sequence[str]) -> Call:
         complain(f"unknown arguments: {plain(' '.join(unknown))}")
     as_json = keywords.pop("json", False)
     parameters = inspect.signature(function).parameters
-    files, words, names = (
-        keywords.pop("output", []),
-        keywords.pop("words", []),
-        _positional(function),
-    )
+    files, words = keywords.pop("output", []), keywords.pop("words", [])
+    names = _positional(function)
     several = len(names) == 1 and names[0] != "file"
     if not several and len(words) > len(names):
         complain(f"it takes {' and '.join(names)}, and was given {len(words)} names")
@@ -131,7 +120,7 @@ def parse(argv: Sequence[str]) -> Call:
             complain(f"{name} was given twice")
         keywords[name] = value
     for name, parameter in parameters.items():
-        if parameter.default is parameter.empty and name not in keywords:
+        if parameter.default is parameter.empty and name not in (*keywords, "others"):
             complain(f"{name} is missing")
     keywords = {
         name: " ".join(value) if isinstance(value, list) and name not in command.lists else value

@@ -3,15 +3,13 @@
 import os
 from pathlib import Path
 
-from gpubench import _core
+from gpubench import _core, errors, schema
 from gpubench.analysis import judge
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules.setup import SETUP
-from gpubench.errors import Error
 from gpubench.kinds import Kind
 from gpubench.output import machine
 from gpubench.result import Result, new_result
-from gpubench.schema import SYSTEM
 from gpubench.system import inventory
 from gpubench.system.files import ROOT
 
@@ -27,11 +25,11 @@ def hardware(sysroot: str | os.PathLike[str] | None = None) -> Result:
     found = inventory.describe(root, with_gpus=False)
     try:
         found |= inventory.describe_gpus()
-    except Error as error:
+    except errors.Error as error:
         found["gpus"] = []
         found["cuda"] = _core.describe_cuda() | {"driver": None, "reason": str(error)}
     findings = [each for _, each in judge.apply(SETUP, Evidence(system=found)) if root == ROOT]
     return new_result("hardware", {"sysroot": root != ROOT}, **found, findings=findings)
 
 
-KIND = Kind("hardware", run=hardware, view=machine.system, keys=SYSTEM)
+KIND = Kind("hardware", run=hardware, view=machine.system, keys=schema.SYSTEM)

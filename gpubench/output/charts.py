@@ -50,9 +50,8 @@ def chart(title: str, axis: str, bars: Sequence[Bar], log: bool = False) -> Pane
             axes.barh(place, bar.limit or 0, color=GREY)
             axes.barh(place, bar.value, color=ORANGE if bar.marked else BLUE)
             end = max(bar.value, bar.limit or 0)
-            axes.annotate(
-                text(bar.note), (end, place), (4, 0), textcoords="offset points", va="center"
-            )
+            note = text(bar.note)
+            axes.annotate(note, (end, place), (4, 0), textcoords="offset points", va="center")
         axes.set_yticks(range(len(bars)), [text(bar.label) for bar in bars])
         most = max(max(bar.value, bar.limit or 0) for bar in bars)
         least = min(bar.value for bar in bars) / 3

@@ -23,9 +23,8 @@ def _cpu(cpu: Values) -> Fields:
 
 def _link(pcie: Values, prefix: str) -> str:
     generation, width = pcie[f"{prefix}generation"], pcie[f"{prefix}width"]
-    return (
-        joined(generation and f"Gen{generation}", width and f"x{width}", separator=" ") or "unknown"
-    )
+    words = joined(generation and f"Gen{generation}", width and f"x{width}", separator=" ")
+    return words or "unknown"
 
 
 def _gpu(gpu: GpuInfo) -> Fields:

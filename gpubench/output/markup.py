@@ -35,9 +35,7 @@ def escaped(text: str) -> str:
 
 def _html_row(cells: Sequence[str], labels: int, tag: str) -> str:
     kinds = ["" if column < labels else ' class="number"' for column in range(len(cells))]
-    drawn = (
-        f"<{tag}{kind}>{escaped(cell)}</{tag}>" for kind, cell in zip(kinds, cells, strict=True)
-    )
+    drawn = (f"<{tag}{k}>{escaped(cell)}</{tag}>" for k, cell in zip(kinds, cells, strict=True))
     return f"<tr>{''.join(drawn)}</tr>"
 
 
@@ -68,16 +66,9 @@ def to_html(result: ResultDict) -> str:
 
 
 def _literal(text: str) -> str:
-    text = re.sub(
-        r"[\\`*\[\]|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.",
-        r"\\\g<0>",
-        plain(text).strip(),
-    )
-    return re.sub(
-        r"^([-+=]|\d+[.)](?= ))",
-        lambda m: f"{m[0][:-1]}\\{m[0][-1]}",
-        html.escape(text, quote=False),
-    )
+    special = r"[\\`*\[\]|~$#!@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\."
+    text = html.escape(re.sub(special, r"\\\g<0>", plain(text).strip()), quote=False)
+    return re.sub(r"^([-+=]|\d+[.)](?= ))", lambda m: f"{m[0][:-1]}\\{m[0][-1]}", text)
 
 
 def _markdown_table(table: Table) -> str:

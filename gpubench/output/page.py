@@ -34,11 +34,8 @@ class Table:
 
     def trimmed(self) -> "Table":
         """Without the columns of numbers that are all unknown."""
-        kept = [
-            column
-            for column in range(len(self.header))
-            if column <= self.labels or any(row[column] != DASH for row in self.rows)
-        ]
+        known = [any(row[i] != DASH for row in self.rows) for i in range(len(self.header))]
+        kept = [column for column, used in enumerate(known) if used or column <= self.labels]
         header, *rows = ([row[column] for column in kept] for row in (self.header, *self.rows))
         return Table(header, rows, self.labels)
 

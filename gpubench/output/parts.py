@@ -3,9 +3,7 @@
 from collections.abc import Callable
 
 from gpubench import kinds, units
-from gpubench.analysis import reasons
-from gpubench.analysis.findings import MEANINGS
-from gpubench.analysis.judge import NOT_JUDGED
+from gpubench.analysis import findings, judge, reasons
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import Finding, Params, ResultDict, Row, Values
 
@@ -69,7 +67,7 @@ def notes(result: ResultDict, label: Callable[[ResultDict], str]) -> list[Block]
 
 def verdict(result: ResultDict) -> list[Sentence]:
     word = result.get("verdict")
-    return [Sentence(f"Verdict: {word}, {MEANINGS[word]}.", strong=True)] if word else []
+    return [Sentence(f"Verdict: {word}, {findings.MEANINGS[word]}.", strong=True)] if word else []
 
 
 def gap(result: ResultDict) -> list[Block]:
@@ -110,4 +108,4 @@ def blocks(result: ResultDict) -> list[Block]:
 def notices(result: ResultDict, shown: list[Block]) -> list[Finding]:
     """The findings to show under a view. Why nothing was judged matters only beside a verdict."""
     asked = any(block in shown for block in verdict(result))
-    return [found for found in result["findings"] if asked or found["code"] != NOT_JUDGED]
+    return [found for found in result["findings"] if asked or found["code"] != judge.NOT_JUDGED]

@@ -46,9 +46,8 @@ class _NotebookLine:
     def __init__(self) -> None:
         self.started = time.monotonic()
         self.next_at = self.started + DELAY_S
-        self.handle = sys.modules["IPython"].display.display(
-            {"text/plain": ""}, raw=True, display_id=True
-        )
+        display = sys.modules["IPython"].display.display
+        self.handle = display({"text/plain": ""}, raw=True, display_id=True)
 
     def draw(self, text: str, done: int, total: int) -> None:
         now = time.monotonic()

@@ -53,9 +53,8 @@ def _plots(result: ResultDict) -> str:
         picture = io.BytesIO()
         canvas.draw([panel]).savefig(picture, format="svg", metadata={"Date": None})
         data = base64.b64encode(picture.getvalue()).decode()
-        images.append(
-            f'<img alt="{html.escape(plain(panel.title))}" src="data:image/svg+xml;base64,{data}">'
-        )
+        title = html.escape(plain(panel.title))
+        images.append(f'<img alt="{title}" src="data:image/svg+xml;base64,{data}">')
     return f'<div class="plots">{"".join(images)}</div>'
 
 

@@ -10,6 +10,7 @@ from gpubench.schema import ResultDict, Values
 from gpubench.units import shape_text
 
 LEFT_OUT = {"schema", "system", "results", "readings", "ladder", "outputs"}
+NESTED = {"ceiling", "check", "phases_s", "telemetry", "samples_s"}
 
 
 def flattened(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -22,9 +23,7 @@ def flattened(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
         elif key in ("size", "grid", "block"):
             yield prefix + key, shape_text(value) if key == "size" else "x".join(map(str, value))
         elif key == "gpus":
-            yield from flattened(
-                {str(index): gpu for index, gpu in enumerate(value)}, f"{prefix}gpus."
-            )
+            yield from flattened({str(i): gpu for i, gpu in enumerate(value)}, f"{prefix}gpus.")
         elif all(isinstance(item, str) for item in value):
             yield prefix + key, " ".join(value)
 
@@ -32,12 +31,7 @@ def flattened(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
 def _row(result: ResultDict) -> dict[str, Any]:
     own = {key: value for key, value in result.items() if key not in {*LEFT_OUT, "params"}}
     own["findings"] = [found["code"] for found in result["findings"]]
-    known = {
-        key: value
-        for key, value in flattened(own)
-        if value is not None
-        or key not in ("ceiling", "check", "phases_s", "telemetry", "samples_s")
-    }
+    known = {key: value for key, value in flattened(own) if value is not None or key not in NESTED}
     return {"benchmark": result["benchmark"]} | dict(flattened(result["params"])) | known
 
 

@@ -47,10 +47,8 @@ def _draw(block: Block) -> RenderableType:
 
 def render(result: ResultDict) -> RenderableType:
     blocks = parts.blocks(result)
-    notes = [
-        (_text("*", "yellow"), _text(f"{found['message']} {found['advice']}"))
-        for found in parts.notices(result, blocks)
-    ]
+    texts = (f"{found['message']} {found['advice']}" for found in parts.notices(result, blocks))
+    notes = [(_text("*", "yellow"), _text(text)) for text in texts]
     return Group(*map(_draw, blocks), *([_grid(notes, indent=0)] if notes else []))
 
 

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gpubench import kinds
-from gpubench.errors import InputValueError
-from gpubench.schema import ENVELOPE, Check, ResultDict, Row, Values, checker
-from gpubench.version import SCHEMA
+from gpubench.errors import InputError
+from gpubench.schema import ENVELOPE, SCHEMA, Check, ResultDict, Row, Values, checker
 
 Source = str | os.PathLike[str] | Values
 
@@ -22,7 +21,7 @@ _ENVELOPE = checker(ENVELOPE | {"results*": [ENVELOPE]})
 
 
 def _refuse_constant(word: str) -> None:
-    raise InputValueError(f"it holds {word}")
+    raise InputError(f"it holds {word}")
 
 
 def _is_too_deep(value: object) -> bool:
@@ -37,25 +36,22 @@ def _decode(name: str, data: bytes) -> Any:
         # From bytes, json itself tells UTF-8, UTF-16 and UTF-32 apart, with or without their mark.
         value = json.loads(data, parse_constant=_refuse_constant)
     except RecursionError:
-        raise InputValueError(f"{name} is nested too deeply to be a result") from None
+        raise InputError(f"{name} is nested too deeply to be a result") from None
     except json.JSONDecodeError as error:
         if not error.doc.lstrip().startswith("{"):
             kind = "not JSON" if error.doc.strip() else "empty"
-            raise InputValueError(
-                f"{name} is {kind}; gpubench reads the .json files that it saves"
-            ) from None
+            raise InputError(f"{name} is {kind}; gpubench reads its own .json files") from None
         cut = not error.doc[error.pos :].strip() or not error.doc.rstrip().endswith("}")
         fault = "is cut short" if cut and "Extra" not in error.msg else "is not valid JSON"
-        raise InputValueError(
-            f"{name} {fault} ({error.msg}, line {error.lineno}); save it again"
-        ) from None
+        where = f"{error.msg}, line {error.lineno}"
+        raise InputError(f"{name} {fault} ({where}); save it again") from None
     except ValueError as error:
         cause = (
             "it is cut short or not text" if isinstance(error, UnicodeError) else str(error)[:80]
         )
-        raise InputValueError(f"{name} is not a result: {cause}") from None
+        raise InputError(f"{name} is not a result: {cause}") from None
     if isinstance(value, dict) and _is_too_deep(value):
-        raise InputValueError(f"{name} is nested too deeply to be a result")
+        raise InputError(f"{name} is nested too deeply to be a result")
     return value
 
 
@@ -92,18 +88,14 @@ def checked(name: str, value: Any) -> ResultDict:
     """The value, if it is a whole result that this version can read."""
     schema = value.get("schema") if isinstance(value, dict) else None
     if not isinstance(schema, int) or not isinstance(value.get("benchmark"), str):
-        raise InputValueError(f"{name} is not a gpubench result; save one with -o FILE.json")
+        raise InputError(f"{name} is not a gpubench result; save one with -o FILE.json")
     if schema > SCHEMA:
-        raise InputValueError(
-            f"{name} has the newer schema {schema}, and this reads {SCHEMA}; upgrade gpubench"
-        )
+        raise InputError(f"{name} has the newer schema {schema}, not {SCHEMA}; upgrade gpubench")
     if not kinds.of(value).view:
-        raise InputValueError(
-            f"{name} holds a kind of result that this gpubench lacks; upgrade gpubench"
-        )
+        raise InputError(f"{name} holds a kind of result that is unknown here; upgrade gpubench")
     if fault := _fault(value):
         where = fault[1:] if fault.startswith(".") else f"it{fault}"
-        raise InputValueError(f"{name} is damaged: {where}; save it again from gpubench")
+        raise InputError(f"{name} is damaged: {where}; save it again from gpubench")
     return value  # type: ignore[no-any-return]
 
 
@@ -112,9 +104,7 @@ def read(path: str | os.PathLike[str]) -> ResultDict:
     with Path(name).expanduser().open("rb") as file:
         data = file.read(MAX_BYTES + 1)
     if len(data) > MAX_BYTES:
-        raise InputValueError(
-            f"{name} is over {MAX_BYTES // 10**6} MB, the most that gpubench reads"
-        )
+        raise InputError(f"{name} is over {MAX_BYTES // 10**6} MB, the most that gpubench reads")
     return parse(name, data)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.output import markup, report, rows
 from gpubench.schema import ResultDict
 
@@ -28,9 +28,7 @@ FORMATS: dict[str, Callable[[ResultDict], str]] = {
 def _format(path: str | os.PathLike[str]) -> Callable[[ResultDict], str]:
     suffix = Path(path).suffix.lower()
     if suffix not in FORMATS:
-        raise InputValueError(
-            f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format"
-        )
+        raise InputError(f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format")
     return FORMATS[suffix]
 
 
@@ -44,9 +42,8 @@ def beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
             target.open("r+b").close()  # a folder or a read-only file is not to be replaced
         partial.touch(exist_ok=False)
     except OSError as error:
-        raise type(error)(
-            error.errno, f"cannot be written ({error.strerror})", os.fspath(path)
-        ) from None
+        cause = f"cannot be written ({error.strerror})"
+        raise type(error)(error.errno, cause, os.fspath(path)) from None
     try:
         if target.exists():
             shutil.copymode(target, partial)

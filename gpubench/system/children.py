@@ -48,9 +48,7 @@ def run(
                 child.wait(DYING_S)
         output.seek(0)
         errors.seek(0)
-        text, complaint = (
-            file.read().decode(errors="replace").strip() for file in (output, errors)
-        )
+        text, complaint = (f.read().decode(errors="replace").strip() for f in (output, errors))
     if text and child.returncode >= 0:
         return text
     cause = complaint.rpartition("\n")[2].removeprefix("gpubench: ")

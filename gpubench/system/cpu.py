@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.system import arm, limits
 from gpubench.system.files import cpu_list, read, read_table
 
@@ -30,7 +30,7 @@ def _processors(root: Path) -> Processors:
             current = processors.setdefault(int(value), {})
         current[key] = value
     if not processors:
-        raise InputValueError(
+        raise InputError(
             f"{root / 'proc/cpuinfo'} is missing or lists no processor; sysroot must be a folder "
             "that holds a copy of /proc/cpuinfo, in UTF-8, as proc/cpuinfo"
         )

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 
 ROOT = Path("/")
 MAX_FILE_BYTES = 16 * 2**20  # the cpuinfo of 4,096 x86 CPUs is about 8 MB
@@ -18,9 +18,7 @@ def read(path: Path) -> str:
     except OSError:
         return ""
     if len(text) > MAX_FILE_BYTES:
-        raise InputValueError(
-            f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not the kernel's"
-        )
+        raise InputError(f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not the kernel's")
     return text.strip()
 
 

@@ -9,12 +9,12 @@ SM_CLOCK, VOLATILE, VIRTUAL_GPU = 1, 0, 2
 ECC_KINDS = {"corrected": 0, "uncorrected": 1}
 
 
-def card(index: int) -> nvml.Card:
+def card(index: int) -> nvml.NvmlDevice:
     found = _core.describe_gpu(index)
-    return nvml.Card(found["uuid"], found["bus_id"])
+    return nvml.NvmlDevice(found["uuid"], found["bus_id"])
 
 
-def link_now(managed: nvml.Card) -> dict[str, int | None]:
+def link_now(managed: nvml.NvmlDevice) -> dict[str, int | None]:
     """It drops when it is idle."""
     return {
         "generation": managed.read("CurrPcieLinkGeneration") or None,
@@ -24,7 +24,7 @@ def link_now(managed: nvml.Card) -> dict[str, int | None]:
 
 def describe(index: int) -> dict[str, Any]:
     found = _core.describe_gpu(index)
-    managed = nvml.Card(found.pop("uuid"), found.pop("bus_id"))  # neither goes into a result
+    managed = nvml.NvmlDevice(found.pop("uuid"), found.pop("bus_id"))  # neither goes into a result
     link = link_now(managed) | {
         "max_generation": managed.read("MaxPcieLinkGeneration") or None,
         "max_width": managed.read("MaxPcieLinkWidth") or None,
@@ -42,7 +42,7 @@ def describe(index: int) -> dict[str, Any]:
     }
 
 
-def ecc_errors(managed: nvml.Card) -> dict[str, int] | None:
+def ecc_errors(managed: nvml.NvmlDevice) -> dict[str, int] | None:
     """Since the driver started."""
     counts = {
         name: managed.read("TotalEccErrors", kind, VOLATILE) for name, kind in ECC_KINDS.items()
@@ -50,7 +50,7 @@ def ecc_errors(managed: nvml.Card) -> dict[str, int] | None:
     return None if None in counts.values() else counts
 
 
-def _vgpu_licensed(managed: nvml.Card) -> bool | None:
+def _vgpu_licensed(managed: nvml.NvmlDevice) -> bool | None:
     """None unless this is a virtual GPU that needs a licence."""
     if managed.read("VirtualizationMode") != VIRTUAL_GPU:
         return None

@@ -36,9 +36,8 @@ def _container(root: Path) -> str | None:
 
 def _on_battery(root: Path) -> bool | None:
     """None without a battery. A mouse's does not count, nor one that drains while plugged in."""
-    supplies = [
-        s for s in (root / "sys/class/power_supply").glob("*") if read(s / "scope") != "Device"
-    ]
+    folders = (root / "sys/class/power_supply").glob("*")
+    supplies = [folder for folder in folders if read(folder / "scope") != "Device"]
     states = [read(s / "status") for s in supplies if read(s / "type") == "Battery"]
     plugged_in = any(read(s / "online") == "1" for s in supplies if read(s / "type") != "Battery")
     return "Discharging" in states and not plugged_in if states else None

@@ -28,7 +28,7 @@ def driver_version() -> str | None:
     return version
 
 
-class Card:
+class NvmlDevice:
     """One GPU, found by identity: NVML numbers the cards differently from CUDA."""
 
     def __init__(self, uuid_hex: str, bus_id: str) -> None:

@@ -2,13 +2,12 @@
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from gpubench.analysis.reasons import HARDWARE
 from gpubench.system import nvml
-from gpubench.system.poller import polling
 
 INTERVAL_S = 0.1
 """NVML's own readings change about this often."""
@@ -20,9 +19,8 @@ SM_CLOCK, MEMORY_CLOCK, CORE_SENSOR = 1, 2, 0
 class Telemetry:
     """When the series is full, every other reading is dropped, then and from then on."""
 
-    def __init__(self, card: nvml.Card, own_processes: int = 1) -> None:
+    def __init__(self, card: nvml.NvmlDevice) -> None:
         self.card = card
-        self.own_processes = own_processes
         self._lock = threading.Lock()
         self.restart()
 
@@ -34,13 +32,9 @@ class Telemetry:
             self._taken, self._stride = 0, 1
 
     def _other_processes(self) -> int | None:
-        """Counted, not named: in a container, NVML's process IDs are not this process's kind."""
+        """Counts all but one, as in a container NVML's process IDs differ from this process's."""
         listed = self.card.read("ComputeRunningProcesses")
-        return (
-            len(listed) - self.own_processes
-            if listed and len(listed) >= self.own_processes
-            else None
-        )
+        return len(listed) - 1 if listed else None
 
     def read(self) -> None:
         card = self.card
@@ -88,3 +82,22 @@ def _absorb(kept: dict[str, Any], dropped: dict[str, Any]) -> None:
             kept[key] = max(kept[key] or 0, dropped[key])
     if rare := (dropped["reasons_mask"] or 0) & HARDWARE:
         kept["reasons_mask"] = int((kept["reasons_mask"] or 0) | rare)
+
+
+@contextmanager
+def polling(read: Callable[[], object], interval_s: float) -> Iterator[None]:
+    """Calls `read` every interval until the block ends, and once more then."""
+    done = threading.Event()
+
+    def poll() -> None:
+        while not done.wait(interval_s):
+            read()
+
+    thread = threading.Thread(target=poll, name="gpubench readings", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        read()

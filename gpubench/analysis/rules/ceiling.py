@@ -3,7 +3,8 @@
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import Reason
-from gpubench.analysis.rules import Outcome, Rules, clock, setup
+from gpubench.analysis.rules import clock, setup
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.analysis.rules.work import is_users_work
 from gpubench.dtypes import TENSOR_CORE
 from gpubench.schema import SUSPECT, UNKNOWN
@@ -45,23 +46,17 @@ def above_ceiling(e: Evidence) -> Outcome:
         advice = "Check flops, bytes and dtype." if "flops" in e.row["params"] else advice
     if e.ceiling and e.tflops and _beats_arithmetic(e):
         at_clock, rated = e.ceiling["at_clock"], e.ceiling["rated"]
-        bound = (
-            f"at {e.clock_mhz:.0f} MHz is {at_clock:.4g}" if at_clock else f"is rated {rated:.4g}"
-        )
+        bound = f"is {at_clock:.4g} at {e.clock_mhz:.0f} MHz" if at_clock else f"is {rated:.4g}"
         message = f"{e.tflops:.4g} TFLOPS in {e.dtype} is beyond this card, whose ceiling {bound}."
         if (
             e.dtype == "fp16"
             and not e.live
             and e.tflops <= _most_tflops(e, TENSOR_CORE, "fp16_acc16")
         ):
-            message, advice = (
-                f"{message} The tool likely summed in fp16.",
-                "If so, use dtype fp16_acc16.",
-            )
+            message += " The tool likely summed in fp16."
+            advice = "If so, use dtype fp16_acc16."
     elif beats_memory(e) and not (e.live and e.may_be_cached):
-        message = (
-            f"{e.gbps:.4g} GB/s is more than the {e.theoretical_gbps:.4g} that the pins carry."
-        )
+        message = f"{e.gbps:.4g} GB/s is above the theoretical {e.theoretical_gbps:.4g}."
         advice += " An overclock of the memory would explain it." * e.live
     elif e.link_gbps and (e.transfer_gbps or 0) > e.link_gbps:
         message = f"{e.transfer_gbps:.4g} GB/s is more than PCIe's {e.link_gbps:.3g} each way."
@@ -96,9 +91,6 @@ def unexplained(e: Evidence) -> Outcome:
     else:
         return None
     advice = "Run `gpubench checkup` on the card, to tell the card from the program."
-    advice = (
-        "Look for other work on the card, and at its clocks in `nvidia-smi -q`."
-        if e.live
-        else advice
-    )
+    if e.live:
+        advice = "Look for other work on the card, and at its clocks in `nvidia-smi -q`."
     return UNKNOWN, f"{message}, and nothing known explains that.", advice

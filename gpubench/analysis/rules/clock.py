@@ -3,7 +3,7 @@
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import SET_BY_USER, THERMAL, Reason
-from gpubench.analysis.rules import EXPLAINS, Outcome, Rules
+from gpubench.analysis.rules.rule import EXPLAINS, Outcome, Rules
 from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN
 
 CLOCK = Rules()
@@ -88,11 +88,8 @@ def _is_power_limited_class(e: Evidence) -> str | None:
         return None
     if e.datasheet.power_w <= limits.SMALL_CARD_W or e.is_mobile:
         return "small card"
-    return (
-        "other"
-        if e.ceiling["rated"] / e.datasheet.power_w >= limits.POWER_LIMITED_TFLOPS_PER_W
-        else None
-    )
+    per_watt = e.ceiling["rated"] / e.datasheet.power_w
+    return "other" if per_watt >= limits.POWER_LIMITED_TFLOPS_PER_W else None
 
 
 def _inferred_cap(e: Evidence) -> str | None:

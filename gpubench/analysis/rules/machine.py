@@ -2,7 +2,7 @@
 
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.findings import finding
-from gpubench.analysis.rules import Outcome, Rules
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN, Finding
 
 MACHINE = Rules()

@@ -6,8 +6,8 @@ from gpubench import units
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.memory import BEYOND_CACHE, line_gbps
-from gpubench.analysis.rules import EXPLAINS, Outcome, Rules
 from gpubench.analysis.rules.ceiling import beats_memory
+from gpubench.analysis.rules.rule import EXPLAINS, Outcome, Rules
 from gpubench.schema import FIXABLE, NORMAL, SUSPECT
 
 MEMORY = Rules()

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules import Outcome, Rules
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.schema import FIXABLE, NORMAL
 
 # OpenBLAS's kernel sets that use none of a current CPU's wider vectors.

@@ -2,7 +2,7 @@
 
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules import EXPLAINS, Outcome, Rules
+from gpubench.analysis.rules.rule import EXPLAINS, Outcome, Rules
 from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE, UNIT_DTYPES
 from gpubench.schema import FIXABLE, NORMAL
 from gpubench.units import shape_text

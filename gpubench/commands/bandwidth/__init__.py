@@ -14,7 +14,6 @@ from gpubench.commands.bandwidth import view
 from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import AMOUNT, MEASURED, POSITIVE
 
 ARRAYS = {"read": 1, "write": 1, "copy": 2, "triad": 3, "dot": 2}
 
@@ -81,14 +80,9 @@ def _measure(runner: Runner, op: str, size: int | None, reps: int, tuning_s: flo
     n = max(1, (size or _default_size(runner)) // (4 * ARRAYS[op]))
     footprint = 4 * n * ARRAYS[op]
     traffic = SWEPT_CACHES["gpu" if runner.gpu else "cpu"] * (runner.cache_bytes or 0)
-    result = runner.measure(
-        "bandwidth",
-        {"op": op, "size": footprint, "n": n, "reps": reps},
-        f"{op} {units.size(footprint)}",
-        labels=["size"],
-        sweeps=max(1, traffic // footprint),
-        budget_s=tuning_s,
-    )
+    params = {"op": op, "size": footprint, "n": n, "reps": reps}
+    title, sweeps = f"{op} {units.size(footprint)}", max(1, traffic // footprint)
+    result = runner.measure("bandwidth", params, title, ["size"], sweeps=sweeps, budget_s=tuning_s)
     return runner.add_memory_ceiling(result, footprint)
 
 
@@ -97,20 +91,14 @@ def _in_checkup(plan: Plan) -> Steps:
         yield {"op": op}, partial(_measure, plan.runner, op, None, 10, TUNING_S)
 
 
-_PARAMS = {"op": str, "size threads*": POSITIVE}
+_PARAMS = {"op": str, "size threads*": schema.POSITIVE}
 KIND = Kind(
-    "bandwidth",
-    run=bandwidth,
-    view=view.blocks,
-    plots=(view.op_bars, view.bandwidth_by_size),
+    "bandwidth", run=bandwidth, view=view.blocks, plots=(view.op_bars, view.bandwidth_by_size),
     keys=schema.rows("bandwidth", _PARAMS, {"level*": str})
-    | {"params": {"sizes?": list}, "cache_bytes?": AMOUNT},
-    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
-    figure="gbps",
-    job=("op", "size"),
-    chooses=lambda result: not result["params"]["sizes"],
+    | {"params": {"sizes?": list}, "cache_bytes?": schema.AMOUNT},
+    row=schema.MEASURED | {"params": _PARAMS, "gbps": schema.POSITIVE},
+    figure="gbps", job=("op", "size"), chooses=lambda result: not result["params"]["sizes"],
     evidence=lambda e: [of_stream(e, e.row["params"]["size"], meant_for_memory=e.chosen or None)],
-    rules=(CLOCK, CEILINGS, MEMORY),
-    part=Part(2, _in_checkup, view.summary),
+    rules=(CLOCK, CEILINGS, MEMORY), part=Part(2, _in_checkup, view.summary),
     command=Command(several=["op", "sizes"]),
-)
+)  # fmt: skip

@@ -21,11 +21,9 @@ def blocks(result: ResultDict) -> list[Block]:
     rows = result["results"]
     cells = list(map(_cells, rows))
     pins = _theoretical_gbps(rows)
-    threads = next((row["params"]["threads"] for row in rows if "threads" in row["params"]), None)
+    cpus = next((row["params"]["threads"] for row in rows if "threads" in row["params"]), None)
     cache = result["cache_bytes"] and f"the cache holds {units.size(result['cache_bytes'])}"
-    facts = joined(
-        pins and f"the pins carry {pins:.0f} GB/s", threads and f"{threads} threads", cache
-    )
+    facts = joined(pins and f"the pins carry {pins:.0f} GB/s", cpus and f"{cpus} threads", cache)
     return [
         Heading(f"Memory bandwidth of {parts.device(result)}, answers checked"),
         Table(["Op", "Data in", "Size", "GB/s", "Of the pins"], cells, labels=2).trimmed(),

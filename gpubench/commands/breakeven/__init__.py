@@ -4,14 +4,12 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpubench import arguments, schema
+from gpubench import arguments, devices, schema
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.breakeven import view
-from gpubench.commands.breakeven.view import WAYS
 from gpubench.commands.matmul.measure import CPU_DTYPES, matmul_params, measure_matmul
 from gpubench.commands.vector_add import MAX_WORK
-from gpubench.devices import CPU
-from gpubench.errors import InputValueError, OutOfMemoryError, UnsupportedError
+from gpubench.errors import InputError, OutOfMemoryError, UnsupportedError
 from gpubench.kinds import Kind
 from gpubench.result import Result
 from gpubench.runner import Runner, running
@@ -55,9 +53,9 @@ def breakeven(
         "threads": arguments.threads(threads),
     }
     if params["op"] == "add" and params["dtype"] != "fp32":
-        raise InputValueError("add is in fp32; leave dtype out, or set op to matmul")
+        raise InputError("add is in fp32; leave dtype out, or set op to matmul")
     if params["op"] == "matmul" and params["work"] != 1:
-        raise InputValueError("work applies to add alone; leave it out")
+        raise InputError("work applies to add alone; leave it out")
     rows: list[Result] = []
     points: list[dict[str, Any]] = []
     with running("breakeven", device, threads, needs_gpu=True) as runner:
@@ -67,16 +65,10 @@ def breakeven(
             points.append(point(size, cpu, gpu, startup_s))
             if len(points) > 1 and crossing(points, "cold") not in (None, size):
                 break
-    return runner.gather(
-        "breakeven",
-        params,
-        rows,
-        points=points,
-        breakeven={way: crossing(points, way) for way in WAYS},
-        largest=points[-1]["size"],
-        startup_s=startup_s,
-        startup_reason=reason,
-    )
+    values: dict[str, Any] = {"points": points}
+    values["breakeven"] = {way: crossing(points, way) for way in view.WAYS}
+    values |= {"largest": points[-1]["size"], "startup_s": startup_s, "startup_reason": reason}
+    return runner.gather("breakeven", params, rows, **values)
 
 
 def _startup(runner: Runner, params: dict[str, Any]) -> tuple[float | None, str | None]:
@@ -108,7 +100,7 @@ def _pairs(
     runner: Runner, params: dict[str, Any], deadline: float
 ) -> Iterator[tuple[int, Result, Result]]:
     """Growing sizes, until the time or a third of the host's free memory would be used up."""
-    host = Runner(CPU, params["threads"])
+    host = Runner(devices.CPU, params["threads"])
     room = (limits.free_memory_bytes() or float("inf")) / 3
     step_s = 0.0
     for index, size in enumerate(SIZES[params["op"]]):
@@ -132,13 +124,9 @@ def point(size: int, cpu: Row, gpu: Row, startup_s: float | None) -> dict[str, A
     """The CPU's time for one size, and the GPU's in each of the three ways."""
     with_transfers = gpu["median_s"] + gpu["transfer_s"]
     extra_allocation_s = max(0, gpu["phases_s"]["allocation"] - cpu["phases_s"]["allocation"])
-    return {
-        "size": size,
-        "cpu_s": cpu["median_s"],
-        "kernel_s": gpu["median_s"],
-        "with_transfers_s": with_transfers,
-        "cold_s": startup_s and startup_s + extra_allocation_s + with_transfers,
-    }
+    cold_s = startup_s and startup_s + extra_allocation_s + with_transfers
+    medians = {"cpu_s": cpu["median_s"], "kernel_s": gpu["median_s"]}
+    return {"size": size, **medians, "with_transfers_s": with_transfers, "cold_s": cold_s}
 
 
 def crossing(points: Sequence[Values], way: str) -> int | None:
@@ -152,16 +140,12 @@ def crossing(points: Sequence[Values], way: str) -> int | None:
 
 
 KIND = Kind(
-    "breakeven",
-    run=breakeven,
-    view=view.blocks,
-    plots=(view.time_by_size,),
-    slow_by_design=True,
-    keys=schema.rows("vector_add matmul", {})
-    | {
+    "breakeven", run=breakeven, view=view.blocks, plots=(view.time_by_size,),
+    keys=schema.rows("vector_add matmul", {}) | {
         "params": {"op dtype": str, "work": int},
         "points": [{"size cpu_s kernel_s with_transfers_s cold_s?": POSITIVE}],
-        "breakeven": {f"{way}?": POSITIVE for way in WAYS},
+        "breakeven": {f"{way}?": POSITIVE for way in view.WAYS},
         "largest": POSITIVE,
     },
-)
+    slow_by_design=True,
+)  # fmt: skip

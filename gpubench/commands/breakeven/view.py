@@ -28,9 +28,8 @@ def blocks(result: ResultDict) -> list[Block]:
         [f"{point['size']:,}", units.seconds(point["cpu_s"]), *(cell(point, way) for way in WAYS)]
         for point in points
     ]
-    job = (
-        f"add with work {params['work']}" if params["op"] == "add" else f"{params['dtype']} matmul"
-    )
+    adding = params["op"] == "add"
+    job = f"add with work {params['work']}" if adding else f"{params['dtype']} matmul"
     return [
         Heading(f"{job} on the CPU and {parts.device(result)}"),
         Table(["n", "CPU", *WAYS.values()], cells, labels=0),

@@ -3,20 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpubench import arguments
+from gpubench import arguments, devices, errors
 from gpubench.analysis.findings import finding
 from gpubench.analysis.rules.machine import no_gpu
 from gpubench.arguments import DeviceName
 from gpubench.commands.checkup import view
-from gpubench.devices import CPU
-from gpubench.errors import (
-    Error,
-    InputValueError,
-    OutOfMemoryError,
-    UnavailableError,
-    UnsupportedError,
-    VerificationError,
-)
+from gpubench.errors import InputError
 from gpubench.kinds import Kind
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, running
@@ -36,9 +28,9 @@ def checkup(*, full: bool = False, cpu: bool = True, device: DeviceName = "auto"
     with running("checkup", device) as runner:
         if not runner.gpu and not with_cpu:
             if runner.device.reason:
-                raise UnavailableError(runner.device.reason)
-            raise InputValueError("device is cpu and cpu is off, so there is nothing to measure")
-        plan = Plan(runner, Runner(CPU), at_length, with_cpu, [])
+                raise errors.UnavailableError(runner.device.reason)
+            raise InputError("device is cpu and cpu is off, so there is nothing to measure")
+        plan = Plan(runner, Runner(devices.CPU), at_length, with_cpu, [])
         try:
             for name, part in view.all_parts():
                 for params, measure in part.steps(plan):
@@ -51,9 +43,7 @@ def checkup(*, full: bool = False, cpu: bool = True, device: DeviceName = "auto"
             values["interrupted"] = True
     found = [no_gpu(runner.device.reason)] if runner.device.reason else []
     if values["interrupted"]:
-        found.append(
-            finding("interrupted", "The check-up was cut short.", "Run it again.", UNKNOWN)
-        )
+        found += [finding("interrupted", "The check-up was cut short.", "Run it again.", UNKNOWN)]
     rates = {r["device"] == "cpu": r["tflops"] for r in plan.rows if r["benchmark"] == "matmul"}
     values["speedup"] = rates[False] / rates[True] if rates.get(False) and rates.get(True) else None
     return runner.gather("checkup", {"full": at_length}, plan.rows, **values, findings=found)
@@ -63,11 +53,11 @@ def _run(runner: Runner, benchmark: str, params: Params, measure: Callable[[], R
     """A part that fails becomes a row with its reason."""
     try:
         return measure()
-    except VerificationError as error:
+    except errors.VerificationError as error:
         row = runner.wrong_row(benchmark, params, error)
-    except Error as error:
+    except errors.Error as error:
         row = runner.unsupported_row(benchmark, params, str(error))
-        if not isinstance(error, UnsupportedError | OutOfMemoryError):
+        if not isinstance(error, errors.UnsupportedError | errors.OutOfMemoryError):
             message = f"{benchmark} failed, so the check-up is incomplete."
             row["findings"].append(finding("part_failed", message, "Its reason is above.", UNKNOWN))
     row["device"] = row["params"]["device"] = params.get("device", row["device"])
@@ -75,12 +65,9 @@ def _run(runner: Runner, benchmark: str, params: Params, measure: Callable[[], R
 
 
 KIND = Kind(
-    "checkup",
-    run=checkup,
-    view=view.blocks,
-    plots=(view.panels,),
+    "checkup", run=checkup, view=view.blocks, plots=(view.panels,),
     keys=ON_DEVICE
     | {"results": [ON_DEVICE | {"params": {"dtype*": str}}], "system": dict}
     | {"params": {"full": bool}, "speedup?": POSITIVE, "link?": LINK_IN_USE},
     chooses=lambda result: True,
-)
+)  # fmt: skip

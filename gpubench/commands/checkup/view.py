@@ -5,7 +5,6 @@ from gpubench.commands.bandwidth.view import op_bars
 from gpubench.commands.compare.view import rate_bars
 from gpubench.commands.peak.view import peak_bars
 from gpubench.commands.sustain.view import timeline
-from gpubench.kinds import Part
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import Params, ResultDict
@@ -20,7 +19,7 @@ STEPS = {
 }
 
 
-def all_parts() -> list[tuple[str, Part]]:
+def all_parts() -> list[tuple[str, kinds.Part]]:
     found = [(kind.name, kind.part) for kind in map(kinds.find, kinds.NAMES) if kind.part]
     return sorted(found, key=lambda named: named[1].order)
 

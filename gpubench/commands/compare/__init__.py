@@ -2,20 +2,12 @@
 
 from typing import Any
 
-from gpubench import arguments, schema
+from gpubench import arguments, devices, schema
 from gpubench.analysis.findings import finding
 from gpubench.arguments import Count, DeviceName, Size
 from gpubench.commands.compare import view
-from gpubench.commands.matmul.measure import (
-    CPU_DTYPES,
-    DISTRIBUTIONS,
-    matmul_params,
-    measure_matmul,
-    shape_for_cpu,
-    time_padded_shape,
-)
-from gpubench.devices import CPU
-from gpubench.errors import InputValueError
+from gpubench.commands.matmul import measure
+from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
 from gpubench.result import Result
 from gpubench.runner import Runner, running
@@ -50,24 +42,24 @@ def compare(
     shape = None if arguments.is_auto(size) else arguments.shape(size)
     samples = arguments.reps(reps)
     gpu_dtype = arguments.dtype(dtype)
-    cpu_dtype = gpu_dtype if gpu_dtype in CPU_DTYPES else "fp32"
+    cpu_dtype = gpu_dtype if gpu_dtype in measure.CPU_DTYPES else "fp32"
     options: dict[str, Any] = {
-        "data": arguments.choice("data", data, DISTRIBUTIONS),
+        "data": arguments.choice("data", data, measure.DISTRIBUTIONS),
         "seed": arguments.count("seed", seed, 2**63 - 1, least=0),
         "threads": arguments.threads(threads),
         "tune": arguments.flag("tune", tune),
     }
     with running("compare", device) as runner:
-        if runner.device == CPU:
-            raise InputValueError("device names the GPU to compare with; for the CPU, use matmul")
-        host, run_s = Runner(CPU), AUTO_CPU_S / (samples + 1)
-        shape = shape or shape_for_cpu(host, run_s, cpu_dtype, options["threads"])
-        params = matmul_params(shape, samples, gpu_dtype, **options)
+        if runner.device == devices.CPU:
+            raise InputError("device names the GPU to compare with; for the CPU, use matmul")
+        host, run_s = Runner(devices.CPU), AUTO_CPU_S / (samples + 1)
+        shape = shape or measure.shape_for_cpu(host, run_s, cpu_dtype, options["threads"])
+        params = measure.matmul_params(shape, samples, gpu_dtype, **options)
         # The GPU goes first: it is quick, so its errors come before the CPU's long half.
-        gpu = measure_matmul(runner, params, transfers=True) if runner.gpu else None
+        gpu = measure.measure_matmul(runner, params, transfers=True) if runner.gpu else None
         if gpu:
-            time_padded_shape(runner, gpu)
-        cpu = measure_matmul(host, params | {"dtype": cpu_dtype})
+            measure.time_padded_shape(runner, gpu)
+        cpu = measure.measure_matmul(host, params | {"dtype": cpu_dtype})
 
     message = f"The CPU has no {gpu_dtype}, so it multiplied in fp32."
     widened = finding("cpu_dtype", message, "For like with like, use fp32 or fp64.")
@@ -84,11 +76,8 @@ def compare(
 
 
 KIND = Kind(
-    "compare",
-    run=compare,
-    view=view.blocks,
-    plots=(view.rate_bars,),
+    "compare", run=compare, view=view.blocks, plots=(view.rate_bars,),
     keys=schema.rows("matmul", MATMUL, {"total_s transfer_s*": POSITIVE})
     | {"params": MATMUL | {"reps threads": int}, "speedup? speedup_with_transfers?": POSITIVE},
     command=Command(several=["size"]),
-)
+)  # fmt: skip

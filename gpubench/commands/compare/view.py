@@ -15,24 +15,17 @@ def blocks(result: ResultDict) -> list[Block]:
     params, sides = result["params"], result["results"]
     cells = list(map(_cells, sides))
     title = f"Matrix product of size {parts.shape(params)}, {params['reps']} times, answers checked"
-    head: list[Block] = [
-        Heading(title),
-        Table(["Device", "Model", "dtype", "Total s", "TFLOPS"], cells, labels=3),
-    ]
+    header = ["Device", "Model", "dtype", "Total s", "TFLOPS"]
+    head: list[Block] = [Heading(title), Table(header, cells, labels=3)]
     if not result["speedup"] or not result["speedup_with_transfers"] or not sides:
         return [*head, Sentence(f"No GPU to compare with: {result['device_reason']}.")]
     alone, in_all = (units.speed_ratio(result[k]) for k in ("speedup", "speedup_with_transfers"))
     copies = f"{units.seconds(sides[-1].get('transfer_s'))} to copy each product in and out"
-    return [
-        *head,
-        Sentence(f"The GPU is {alone} than the CPU on {params['threads']} threads.", strong=True),
-        Sentence(f"With transfers ({copies}), it is {in_all}."),
-    ]
+    verdict = Sentence(f"The GPU is {alone} than the CPU on {params['threads']} threads.", True)
+    return [*head, verdict, Sentence(f"With transfers ({copies}), it is {in_all}.")]
 
 
 def rate_bars(result: ResultDict) -> charts.Panels:
     rows = parts.measured(result, "matmul")
-    bars = [
-        charts.rate_bar(f"{row['device']} {row['params']['dtype']}", row, "tflops") for row in rows
-    ]
+    bars = [charts.rate_bar(f"{r['device']} {r['params']['dtype']}", r, "tflops") for r in rows]
     return charts.chart("Matrix products", "TFLOPS", bars)

@@ -5,12 +5,11 @@ from gpubench.arguments import Count
 from gpubench.commands.diff import pairs, view
 from gpubench.kinds import Kind
 from gpubench.result import Result, new_result
-from gpubench.schema import AMOUNT
+from gpubench.schema import AMOUNT, Spec
 from gpubench.storage import reader
-from gpubench.storage.reader import Source
 
 
-def diff(old: Source, new: Source, *, threshold: Count = "5%") -> Result:
+def diff(old: reader.Source, new: reader.Source, *, threshold: Count = "5%") -> Result:
     """Pair the like measurements of two results, and call each faster, slower or the same.
 
     Args:
@@ -37,15 +36,10 @@ def diff(old: Source, new: Source, *, threshold: Count = "5%") -> Result:
     )
 
 
-_PAIR = {
-    "label figure change": str,
-    "old new ratio uncertainty? old_clock_mhz? new_clock_mhz?": AMOUNT,
-}
+_PAIR: Spec = {"label figure change": str, "old new ratio uncertainty?": AMOUNT}
+_PAIR["old_clock_mhz? new_clock_mhz?"] = AMOUNT
 KIND = Kind(
-    "diff",
-    run=diff,
-    view=view.blocks,
-    plots=(view.ratio_bars,),
+    "diff", run=diff, view=view.blocks, plots=(view.ratio_bars,),
     keys={"results": [_PAIR], "params": {"threshold": AMOUNT}, "only_in_old only_in_new": [str]}
     | {"changes": [{"what": str, "old? new?": object}]},
-)
+)  # fmt: skip

@@ -8,7 +8,6 @@ from typing import Any
 from gpubench import kinds, units
 from gpubench.output.rows import flattened
 from gpubench.schema import ResultDict, Row, Values, has_shape
-from gpubench.units import shape_text
 
 SIZES = ("m", "n", "k", "size")
 USUAL = (None, "cublas", "bandwidth")
@@ -28,12 +27,10 @@ def _job(result: ResultDict, row: Row) -> tuple[str, str]:
     """What identifies a measurement, and its label. A size that gpubench chose does not count."""
     kind, params = kinds.of(row), row["params"]
     chosen = SIZES if kinds.is_chosen(result) else ()
-    job = {
-        key: params[key] for key in kind.job if key not in chosen and params.get(key) not in USUAL
-    }
+    job = {k: params[k] for k in kind.job if k not in chosen and params.get(k) not in USUAL}
     words = [row["device"].partition(":")[0], kind.name, *(job[k] for k in job if k not in SIZES)]
     if has_shape(job):
-        words.append(shape_text([job["m"], job["n"], job["k"]]))
+        words.append(units.shape_text([job["m"], job["n"], job["k"]]))
     elif "size" in job or "n" in job:
         words.append(units.size(job["size"]) if "size" in job else f"n={job['n']}")
     details = [params.get(key) for key in kind.detail]

@@ -6,10 +6,10 @@ from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import ResultDict, Row
 
 
-def _figure(pair: Row, which: str) -> str:
+def _figures(pair: Row) -> list[str]:
     if pair["figure"] == "median_s":
-        return units.seconds(pair[which])
-    return units.number(pair[which], 4) + (" GB/s" if pair["figure"] == "gbps" else "")
+        return [units.seconds(pair[which]) for which in ("old", "new")]
+    return [units.number(pair[w], 4) + " GB/s" * (pair["figure"] == "gbps") for w in ("old", "new")]
 
 
 def _ratio(pair: Row) -> str:
@@ -19,12 +19,8 @@ def _ratio(pair: Row) -> str:
 
 def blocks(result: ResultDict) -> list[Block]:
     pairs = result["results"]
-    cells = [
-        [p["label"], p["change"], _figure(p, "old"), _figure(p, "new"), _ratio(p)] for p in pairs
-    ]
-    counts = {
-        word: sum(p["change"] == word for p in pairs) for word in ("slower", "faster", "same")
-    }
+    cells = [[p["label"], p["change"], *_figures(p), _ratio(p)] for p in pairs]
+    counts = {w: sum(p["change"] == w for p in pairs) for w in ("slower", "faster", "same")}
     outcome = joined(*(f"{count} {word}" for word, count in counts.items() if count))
     threshold = f"a change must exceed both the noise and {100 * result['params']['threshold']:g}%"
     clocks = [
@@ -36,9 +32,8 @@ def blocks(result: ResultDict) -> list[Block]:
     def shown(value: object) -> str:
         return "none" if value is None else str(value)
 
-    others = [
-        (c["what"], f"{shown(c['old'])} -> {shown(c['new'])}") for c in result["changes"]
-    ] + clocks
+    others = [(c["what"], f"{shown(c['old'])} -> {shown(c['new'])}") for c in result["changes"]]
+    others += clocks
     blocks: list[Block] = [Heading("New against old, in TFLOPS unless marked")]
     header = ["Measurement", "Change", "Old", "New", "Speed ratio"]
     blocks += [Table(header, cells, labels=2)] if pairs else []

@@ -11,7 +11,7 @@ from gpubench.analysis.rules.memory import MEMORY
 from gpubench.analysis.rules.work import WORK
 from gpubench.arguments import Count, Size
 from gpubench.commands.explain import typed, view
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
 from gpubench.output import charts
 from gpubench.result import Result, new_result
@@ -74,10 +74,8 @@ def explain(
     if file is not None:
         if len(given) > 1:
             name = "a result" if isinstance(file, dict) else arguments.shown(file)
-            raise InputValueError(
-                f"{name} is read as a saved result, which takes no other arguments; "
-                "a card's name goes in gpu"
-            )
+            fix = "which takes no other arguments; a card's name goes in gpu"
+            raise InputError(f"{name} is read as a saved result, {fix}")
         return _explain_saved(reader.obtain(file))
     params = _read(given)
     e, about_name = typed.with_card(params)
@@ -117,17 +115,13 @@ def _explain_saved(saved: ResultDict) -> Result:
 
 
 KIND = Kind(
-    "explain",
-    run=explain,
-    view=view.blocks,
-    plots=(charts.gap,),
+    "explain", run=explain, view=view.blocks, plots=(charts.gap,),
     keys={
         "device_name?": str,
         "tflops? gbps?": POSITIVE,
         "ceiling?": CEILING,
         "params": typed.PARAMS,
     },
-    evidence=typed.evidence,
-    rules=(CLOCK, CEILINGS, WORK, MEMORY),
+    evidence=typed.evidence, rules=(CLOCK, CEILINGS, WORK, MEMORY),
     command=Command(several=["gpu", "size", "link", "reasons"]),
-)
+)  # fmt: skip

@@ -5,13 +5,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpubench import arguments
+from gpubench import arguments, dtypes
 from gpubench.analysis import ceilings, datasheets, memory
-from gpubench.analysis.datasheets import Datasheet
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.findings import finding
 from gpubench.arguments import shown
-from gpubench.dtypes import DTYPES
 from gpubench.schema import POSITIVE, Finding, Params, Spec, Values
 
 ALIKE = 1.03
@@ -30,7 +28,7 @@ def ceiling(e: Evidence) -> dict[str, Any] | None:
     return ceilings.ceiling(rate, rated, None) if rated else None
 
 
-def _on_card(e: Evidence, card: Datasheet) -> Evidence:
+def _on_card(e: Evidence, card: datasheets.Datasheet) -> Evidence:
     # Where cards.csv has no L2, this is the least of the card's generation.
     l2_mib = card.l2_mib or (24 if float(card.capability) >= 8.9 else 1)
     e = replace(e, theoretical_gbps=card.gbps, cache_bytes=l2_mib * 2**20, meant_for_memory=True)
@@ -42,7 +40,7 @@ def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
     """The evidence, and what was missing or assumed. A name that fits several cards is narrowed by
     the other facts, and then taken as the fastest."""
     name, size = params.get("gpu") or "", params.get("size")
-    dtype = params.get("dtype") if str(params.get("dtype")) in DTYPES else None
+    dtype = params.get("dtype") if str(params.get("dtype")) in dtypes.DTYPES else None
     facts: Values = {key: params.get(key) for key in (*FACTS, "reasons", "on_battery")}
     e = Evidence(name=name, dtype=dtype, shape=arguments.shape(size) if size else None, **facts)
     link = memory.read_link(params["link"]) if params.get("link") else None

@@ -4,18 +4,16 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
-from gpubench import arguments, ranges, schema
+from gpubench import arguments, devices, ranges, schema
 from gpubench.analysis.evidence import Evidence, of_stream
 from gpubench.analysis.rules.ceiling import CEILINGS
 from gpubench.analysis.rules.clock import CLOCK
 from gpubench.analysis.rules.memory import MEMORY
 from gpubench.arguments import MAX_ELEMENTS, Count, DeviceName
 from gpubench.commands.fill import view
-from gpubench.devices import CPU
 from gpubench.kinds import Command, Kind
 from gpubench.result import Result
 from gpubench.runner import Runner, running
-from gpubench.schema import MEASURED, POSITIVE
 
 BLOCK_SIZES = {"naive": 1, "block": 256}
 MAX_BLOCK_SIZE = 1024
@@ -50,30 +48,23 @@ def fill(
     variants = [*BLOCK_SIZES.items(), *(("sweep", size) for size in swept), ("tuned", None)]
     with running("fill", device, threads) as runner:
         rows = [_measure(runner, params, *variant) for variant in variants if runner.gpu]
-        host = Runner(CPU, runner.threads)
+        host = Runner(devices.CPU, runner.threads)
         on_host = partial(_measure, host, params, "cpu", None)
         cpu = host.attempt("fill", params | {"variant": "cpu"}, on_host) if rows else on_host()
     for row in rows:
         row["speedup"] = rows[0]["median_s"] / row["median_s"]
         row["speedup_over_cpu"] = cpu["median_s"] and cpu["median_s"] / row["median_s"]
     tuned = rows[-1] if rows else {}
-    return runner.gather(
-        "fill",
-        params | {"block_sizes": swept or None},
-        [*rows, cpu],
-        speedup=tuned.get("speedup"),
-        speedup_over_cpu=tuned.get("speedup_over_cpu"),
-        in_l2=tuned["level"] == "L2" if rows else None,
-    )
+    values = {key: tuned.get(key) for key in ("speedup", "speedup_over_cpu")}
+    values["in_l2"] = tuned["level"] == "L2" if rows else None
+    return runner.gather("fill", params | {"block_sizes": swept or None}, [*rows, cpu], **values)
 
 
 def _measure(runner: Runner, params: dict[str, Any], variant: str, block: int | None) -> Result:
     cold = params["cache"] == "cold"
     flushed = FLUSHED_CACHES * (runner.cache_bytes or UNKNOWN_CACHE_BYTES) if cold else 0
     own = params | {"variant": variant, "block_size": block}
-    result = runner.measure(
-        "fill", own, f"{variant} fill", labels=("cache", "variant"), flush_bytes=flushed
-    )
+    result = runner.measure("fill", own, variant, ("cache", "variant"), flush_bytes=flushed)
     result = runner.add_memory_ceiling(result, 4 * params["n"])
     result["level"] = "memory" if cold else result["level"]
     return result
@@ -85,19 +76,13 @@ def _evidence(e: Evidence) -> list[Evidence]:
     return [of_stream(e, 4 * params["n"], meant_for_memory=False if noted else None)]
 
 
-_PARAMS = {"n block_size? threads*": POSITIVE, "cache variant": str}
+_PARAMS = {"n block_size? threads*": schema.POSITIVE, "cache variant": str}
 KIND = Kind(
-    "fill",
-    run=fill,
-    view=view.blocks,
-    plots=(view.variant_bars,),
-    keys=schema.rows("fill", {"variant": str}, {"speedup* speedup_over_cpu*": POSITIVE})
-    | {"params": {"n": POSITIVE, "cache": str}, "speedup?": POSITIVE, "in_l2?": bool},
-    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE, "algorithm": dict},
-    figure="gbps",
-    job=("variant", "block_size", "n"),
-    detail=("cache",),
-    evidence=_evidence,
-    rules=(CLOCK, CEILINGS, MEMORY),
+    "fill", run=fill, view=view.blocks, plots=(view.variant_bars,),
+    keys=schema.rows("fill", {"variant": str}, {"speedup* speedup_over_cpu*": schema.POSITIVE})
+    | {"params": {"n": schema.POSITIVE, "cache": str}, "speedup?": schema.POSITIVE, "in_l2?": bool},
+    row=schema.MEASURED | {"params": _PARAMS, "gbps": schema.POSITIVE, "algorithm": dict},
+    figure="gbps", job=("variant", "block_size", "n"), detail=("cache",),
+    evidence=_evidence, rules=(CLOCK, CEILINGS, MEMORY),
     command=Command(several=["block_sizes"]),
-)
+)  # fmt: skip

@@ -21,10 +21,8 @@ def blocks(result: ResultDict) -> list[Block]:
     params = result["params"]
     title = f"Filling {params['n']:,} floats on {parts.device(result)}, {params['cache']} cache"
     header = ["Variant", "Threads", "Time", "GB/s", "vs naive", "vs CPU"]
-    blocks: list[Block] = [
-        Heading(title),
-        Table(header, [*map(_cells, result["results"])], 2).trimmed(),
-    ]
+    table = Table(header, list(map(_cells, result["results"])), labels=2).trimmed()
+    blocks: list[Block] = [Heading(title), table]
     if result["speedup"]:
         ratio = units.speed_ratio(result["speedup"])
         blocks.append(Sentence(f"The tuned fill is {ratio} than one thread a block.", strong=True))

@@ -19,7 +19,6 @@ from gpubench.output import progress
 from gpubench.result import Result, new_result
 from gpubench.schema import FAULTY, POSITIVE, Params, ResultDict, Spec
 from gpubench.storage import reader
-from gpubench.storage.reader import Source
 from gpubench.system import children, cold_start, ranks
 
 LONGEST_S, GRACE_S = 24 * 3600, 15
@@ -27,7 +26,7 @@ CHECKUP = ("-m", "gpubench", "checkup", "--json")
 
 
 def fleet(
-    files: Source | Iterable[Source] | None = None,
+    files: reader.Source | Iterable[reader.Source] | None = None,
     *,
     device: str = "auto",
     full: bool = False,
@@ -141,10 +140,7 @@ def _status(result: ResultDict) -> int | None:
 _CARD: Spec = {f"{key}?": POSITIVE for key in outliers.FIGURES}
 _CARD |= {"node verdict device? device_name?": str, "rank?": int, "outliers": [str]}
 KIND = Kind(
-    "fleet",
-    run=fleet,
-    view=view.blocks,
-    plots=(view.shares_of_median,),
+    "fleet", run=fleet, view=view.blocks, plots=(view.shares_of_median,),
     keys={"results": [_CARD | {"of_median": {str: POSITIVE}}], "verdict": str},
     command=Command(lists=["files"], status=_status),
-)
+)  # fmt: skip

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from gpubench.commands.fleet import outliers
-from gpubench.errors import InputError, InputValueError
+from gpubench.errors import InputError
 from gpubench.output import progress
 from gpubench.result import Result, new_result
 from gpubench.schema import UNKNOWN, ResultDict
@@ -29,9 +29,8 @@ def failed_row(reason: str, node: str, rank: int | None, device: str | None) -> 
 
 def card_row(checkup: ResultDict, node: str, rank: int | None) -> Result:
     if checkup["benchmark"] != "checkup":
-        raise InputValueError(
-            f"{node} holds a {checkup['benchmark']}; save one with `gpubench checkup -o FILE.json`"
-        )
+        fix = "save one with `gpubench checkup -o FILE.json`"
+        raise InputError(f"{node} holds a {checkup['benchmark']}; {fix}")
     return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
 
 
@@ -74,7 +73,7 @@ def _rows(files: Source | Iterable[Source]) -> Iterator[Result]:
     waiting: list[tuple[Source, bool]] = []
     for number, (source, in_folder) in enumerate(_sources(files), 1):
         if number > MAX_FILES:
-            raise InputValueError(f"fleet compares {MAX_FILES:,} check-ups at most")
+            raise InputError(f"fleet compares {MAX_FILES:,} check-ups at most")
         if isinstance(source, dict) or _is_ours_alone(source):
             yield from _read_paths(waiting)
             waiting = []
@@ -107,5 +106,5 @@ def from_files(files: Source | Iterable[Source]) -> list[Result]:
             if update:
                 update(f"{len(cards)} read", 0, 0)
     if all(card["status"] != "ok" for card in cards):
-        raise InputValueError(cards[0]["reason"] if cards else "there are no check-ups to compare")
+        raise InputError(cards[0]["reason"] if cards else "there are no check-ups to compare")
     return cards

@@ -4,9 +4,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gpubench import kinds
+from gpubench import dtypes, kinds
 from gpubench.analysis.findings import finding
-from gpubench.dtypes import GEMM
 from gpubench.output import parts
 from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values
 
@@ -48,7 +47,7 @@ def summary(checkup: ResultDict) -> dict[str, Any]:
         "verdict": checkup.get("verdict") or UNKNOWN,
         "tflops": figure("matmul", dtype=dtype)
         if on_cpu
-        else figure("peak", unit=GEMM, dtype=dtype),
+        else figure("peak", unit=dtypes.GEMM, dtype=dtype),
         "sustained_tflops": figure("sustain"),
         "gbps": figure("bandwidth", op="read"),
         "transfer_gbps": figure("transfer", op="bandwidth", memory="pinned", direction="to_device"),

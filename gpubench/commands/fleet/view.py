@@ -25,14 +25,11 @@ def blocks(result: ResultDict) -> list[Block]:
         odd.sort(key=lambda card: min(card["of_median"].values(), default=0))
         shown = odd[:MOST_CARDS]
     header = ["Card", "Model", "Verdict", *(figure.name for figure in outliers.FIGURES.values())]
-    blocks: list[Block] = [
-        Heading(f"Fleet of {len(cards):,}, in TFLOPS and GB/s; * marks an outlier")
-    ]
+    title = f"Fleet of {len(cards):,}, in TFLOPS and GB/s; * marks an outlier"
+    blocks: list[Block] = [Heading(title)]
     blocks += [Table(header, list(map(_cells, shown)), labels=3).trimmed()] if shown else []
     if shown is not cards:
-        blocks.append(
-            Sentence(f"Only {len(shown)} that stand out are shown. Save it as CSV for all.")
-        )
+        blocks += [Sentence(f"Only {len(shown)} that stand out are shown. Save it as CSV for all.")]
     failed = [card for card in cards if card["status"] != "ok"][:MOST_REASONS]
     blocks += [
         Sentence(f"{outliers.name(card)}: {card['reason'].removeprefix(card['node'] + ': ')}.")
@@ -48,9 +45,7 @@ def shares_of_median(result: ResultDict) -> charts.Panels:
     def paint(*all_axes: charts.Axes) -> None:
         for axes, key in zip(all_axes, figures, strict=True):
             shown = [(i, card) for i, card in enumerate(cards) if card["of_median"].get(key)]
-            colours = [
-                charts.ORANGE if key in card["outliers"] else charts.BLUE for _, card in shown
-            ]
+            colours = [charts.ORANGE if key in c["outliers"] else charts.BLUE for _, c in shown]
             shares = [100 * card["of_median"][key] for _, card in shown]
             places = [place for place, _ in shown]
             axes.scatter(places, shares, s=12, c=colours, rasterized=len(shown) > 500)
@@ -64,6 +59,5 @@ def shares_of_median(result: ResultDict) -> charts.Panels:
         all_axes[-1].locator_params("x", integer=True)
 
     if figures:
-        yield charts.Panel(
-            "Percent of the model's median", paint, 0.8 + 0.9 * len(figures), len(figures)
-        )
+        height_in = 0.8 + 0.9 * len(figures)
+        yield charts.Panel("Percent of the model's median", paint, height_in, len(figures))

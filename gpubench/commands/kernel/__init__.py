@@ -12,17 +12,17 @@ from gpubench.schema import AMOUNT, DTYPE, POSITIVE
 
 _PARAMS = {"block grid": [POSITIVE], "defines": {str: str}, "dtype": DTYPE, "cache name?": str}
 KIND = Kind(
-    "kernel",
-    run=kernel,
-    view=view.blocks,
-    plots=(view.variant_bars, charts.samples),
+    "kernel", run=kernel, view=view.blocks, plots=(view.variant_bars, charts.samples),
     keys={"results*": schema.rows("kernel", _PARAMS)["results"], "samples_s": list},
     row=work.ROW
     | {"params": _PARAMS, "resources": {"registers shared_bytes spill_bytes? occupancy": AMOUNT}},
-    figure=work.figure,
-    job=("name", "dtype"),
+    figure=work.figure, job=("name", "dtype"),
     detail=("flops", "bytes", "cache", "defines", "block", "grid", "shared_bytes"),
-    evidence=work.evidence,
-    rules=(CLOCK, CEILINGS, KERNEL),
-    command=Command(function=shell.kernel, several=["name"], lists=["args", "block", "defines"]),
-)
+    evidence=work.evidence, rules=(CLOCK, CEILINGS, KERNEL),
+    command=Command(
+        function=shell.kernel,
+        others=["flops", "bytes", "dtype", "cache", "noise", "seconds", "device"],
+        several=["name"],
+        lists=["args", "block", "defines"],
+    ),
+)  # fmt: skip

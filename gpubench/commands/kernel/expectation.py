@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpubench.errors import InputValueError, VerificationError
+from gpubench.errors import InputError, VerificationError
 
 Expect = Callable[..., Any] | Mapping[int, Any] | Sequence[Any]
 
@@ -18,24 +18,19 @@ def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
     tolerance."""
     try:
         right = np.asarray(wanted)
-        right = (
-            right.reshape(got.shape)
-            if right.size == got.size
-            else np.broadcast_to(right, got.shape)
-        )
+        same_size = right.size == got.size
+        right = right.reshape(got.shape) if same_size else np.broadcast_to(right, got.shape)
     except ValueError:
-        raise InputValueError(
-            f"args[{index}] has shape {got.shape}, and expect gives {np.shape(wanted)}"
-        ) from None
+        shapes = f"has shape {got.shape}, and expect gives {np.shape(wanted)}"
+        raise InputError(f"args[{index}] {shapes}") from None
     if got.dtype.kind not in "fc" or not got.size:
         return float(np.count_nonzero(got != right)), 0
     with np.errstate(all="ignore"):
         sizes = np.abs(right).astype(np.float64)
         typical = np.mean(sizes, where=np.isfinite(sizes)) if np.isfinite(sizes).any() else 0
         scale = np.maximum(sizes, max(typical, np.finfo(got.dtype).tiny))
-        errors = np.where(
-            got == right, 0, np.abs(got.astype(np.result_type(got, np.float64)) - right) / scale
-        )
+        wide = got.astype(np.result_type(got, np.float64))
+        errors = np.where(got == right, 0, np.abs(wide - right) / scale)
     return float(errors.max()), TOLERANCES.get(got.real.itemsize, TOLERANCES[8])
 
 
@@ -51,7 +46,7 @@ def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
         if index not in range(-len(outputs), len(outputs)) or not isinstance(
             outputs[index], np.ndarray
         ):
-            raise InputValueError(f"expect names args[{index}], which is not an array")
+            raise InputError(f"expect names args[{index}], which is not an array")
         error, tolerance = _error(index, outputs[index], wanted)
         if not error <= tolerance:
             raise VerificationError(
@@ -60,8 +55,6 @@ def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
             )
         judged.append((error, tolerance))
     if not judged:
-        raise InputValueError(
-            "expect is empty; give it an array's index and values, such as {2: a + b}"
-        )
+        raise InputError("expect is empty; give it an array's index and values, such as {2: a + b}")
     error, tolerance = max(judged, key=lambda pair: pair[0] / pair[1] if pair[1] else 0)
     return {"passed": True, "error": error, "tolerance": tolerance}

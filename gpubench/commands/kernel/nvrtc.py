@@ -7,7 +7,7 @@ from ctypes import byref, c_char_p, c_size_t, c_void_p
 from dataclasses import dataclass
 from pathlib import Path
 
-from gpubench.errors import InputValueError, UnavailableError, UnsupportedError
+from gpubench.errors import InputError, UnavailableError, UnsupportedError
 
 INVALID_OPTION = 5
 
@@ -48,9 +48,8 @@ def _library() -> ctypes.CDLL:
     try:
         path = Path(load_nvidia_dynamic_lib("nvrtc").abs_path)
     except RuntimeError:
-        raise UnavailableError(
-            "NVRTC was not found; install the extra `cuda`, or conda's cuda-nvrtc"
-        ) from None
+        fix = "install the extra `cuda`, or conda's cuda-nvrtc"
+        raise UnavailableError(f"NVRTC was not found; {fix}") from None
     # NVRTC opens its builtins by name alone, which fails in a folder that the loader does not
     # search.
     for builtins in sorted(path.parent.glob("libnvrtc-builtins.so.*"))[:1]:
@@ -104,11 +103,9 @@ def compile_source(
         status = nvrtc.nvrtcCompileProgram(program, len(words), _strings(words))
         log = _text(program, "ProgramLog").strip()
         if status == INVALID_OPTION and "arch" in log:
-            raise UnsupportedError(
-                f"this NVRTC cannot compile for {target}; install one that knows the card"
-            )
+            raise UnsupportedError(f"this NVRTC cannot compile for {target}; install one that can")
         if status:
-            raise InputValueError(f"{file} does not compile:\n{log}")
+            raise InputError(f"{file} does not compile:\n{log}")
         if expression:
             nvrtc.nvrtcGetLoweredName(program, expression.encode(), byref(symbol))
         lowered = symbol.value.decode() if symbol.value else None

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpubench.commands.kernel.program import Parameter, Program
 from gpubench.commands.matmul.arrays import Array
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 
 
 @dataclass(frozen=True)
@@ -31,28 +31,23 @@ def _scalar(what: str, value: object, parameter: Parameter) -> bytes:
         raise InputTypeError(f"{what} is {type(value).__name__}, and the kernel takes {wanted}")
     if isinstance(value, np.generic):
         if isinstance(value, np.integer) and parameter.kind == "float":
-            raise InputTypeError(
-                f"{what} is {value.dtype}, and the kernel takes a floating-point number"
-            )
+            wanted = "a floating-point number"
+            raise InputTypeError(f"{what} is {value.dtype}, and the kernel takes {wanted}")
         if value.nbytes != parameter.size:
-            raise InputTypeError(
-                f"{what} is {value.dtype}, of {value.nbytes} bytes, and the kernel takes "
-                f"{parameter.size}"
-            )
+            given = f"{value.dtype}, of {value.nbytes} bytes"
+            raise InputTypeError(f"{what} is {given}, and the kernel takes {parameter.size}")
         return value.tobytes()
     if (
         not isinstance(value, int | float)
         or parameter.kind == "bits"
         or parameter.size not in (1, 2, 4, 8)
     ):
-        raise InputTypeError(
-            f"{what} must be a NumPy array, a NumPy scalar or a device array, not "
-            f"{type(value).__name__}"
-        )
+        allowed = "a NumPy array, a NumPy scalar or a device array"
+        raise InputTypeError(f"{what} must be {allowed}, not {type(value).__name__}")
     if isinstance(value, float) or parameter.kind == "float":
         return np.array(value, f"f{parameter.size}").tobytes()
     if not -(2 ** (8 * parameter.size - 1)) <= value < 2 ** (8 * parameter.size):
-        raise InputValueError(f"{what} does not fit the kernel's {parameter.size} bytes")
+        raise InputError(f"{what} does not fit the kernel's {parameter.size} bytes")
     return value.to_bytes(parameter.size, "little", signed=value < 0)
 
 
@@ -69,18 +64,14 @@ def _snapshot(what: str, interface: dict[str, Any]) -> Array:
         steps = zip(interface.get("strides") or copy.strides, copy.strides, copy.shape, strict=True)
         if all(theirs == ours or size == 1 for theirs, ours, size in steps):
             return np.asarray(copy)
-    raise InputValueError(f"{what} has gaps, so expect cannot read it; pass a contiguous array")
+    raise InputError(f"{what} has gaps, so expect cannot read it; pass a contiguous array")
 
 
 def element_count(value: Any) -> int:
     interface = getattr(value, "__cuda_array_interface__", None)
-    return (
-        math.prod(interface["shape"])
-        if interface
-        else value.size
-        if isinstance(value, np.ndarray)
-        else 0
-    )
+    if interface:
+        return int(math.prod(interface["shape"]))
+    return value.size if isinstance(value, np.ndarray) else 0
 
 
 def pack(
@@ -91,10 +82,8 @@ def pack(
     wanted = program.parameters
     if len(values) != len(wanted):
         sizes = ", ".join(str(parameter.size) for parameter in wanted)
-        raise InputTypeError(
-            f"{program.name} takes {len(wanted)} arguments (of {sizes or 0} bytes), and got "
-            f"{len(values)}"
-        )
+        takes = f"takes {len(wanted)} arguments (of {sizes or 0} bytes)"
+        raise InputTypeError(f"{program.name} {takes}, and got {len(values)}")
     blob = bytearray(max((p.offset + p.size for p in wanted), default=0))
     table, outputs = [], list(values)
     for index, (value, parameter) in enumerate(zip(values, wanted, strict=True)):
@@ -104,9 +93,7 @@ def pack(
         if not interface and not isinstance(value, np.ndarray):
             data = _scalar(what, value, parameter)
         elif parameter.size != 8 or parameter.kind == "float":
-            raise InputTypeError(
-                f"{what} is an array, and the kernel takes a value of {parameter.size} bytes"
-            )
+            raise InputTypeError(f"{what} is an array, and the kernel takes {parameter.size} bytes")
         elif interface:
             data = int(interface["data"][0]).to_bytes(8, "little")
             if originals is not None and interface["data"][0]:

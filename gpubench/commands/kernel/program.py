@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpubench.arguments import shown
 from gpubench.commands.kernel import nvrtc
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 
 MAX_SOURCE_BYTES = 10**6
 
@@ -45,21 +45,16 @@ def read_source(source: object) -> Source:
     if isinstance(source, Path):
         with source.expanduser().open("rb") as file:
             data = file.read(MAX_SOURCE_BYTES + 1)
-        found = Source(
-            io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read(),
-            source.name,
-            source.expanduser().resolve().parent,
-        )
+        text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
+        found = Source(text, source.name, source.expanduser().resolve().parent)
     elif isinstance(source, str):
         data, found = source.encode(errors="replace"), Source(source.removeprefix("\ufeff"))
     else:
-        raise InputTypeError(
-            f"source must be CUDA C++ or the path of a .cu file, not {shown(source)}"
-        )
+        raise InputTypeError(f"source must be CUDA C++ or a .cu file's path, not {shown(source)}")
     if len(data) > MAX_SOURCE_BYTES:
-        raise InputValueError("source is over 1 MB; keep the kernel and what it needs")
+        raise InputError("source is over 1 MB; keep the kernel and what it needs")
     if b"\0" in data:
-        raise InputValueError(f"{found.file} holds zero bytes; save it as UTF-8 text")
+        raise InputError(f"{found.file} holds zero bytes; save it as UTF-8 text")
     return found
 
 
@@ -97,26 +92,23 @@ def _choose(name: str | None, symbols: list[str]) -> str:
     if len(fitting) == 1:
         return fitting[0]
     if not symbols:
-        raise InputValueError(
-            "no kernel was found; mark one __global__, or give a template's name with its arguments"
-        )
+        fix = "mark one __global__, or give a template's name with its arguments"
+        raise InputError(f"no kernel was found; {fix}")
     names = list(map(_plain_name, symbols))
     listed = ", ".join(n if names.count(n) == 1 else s for n, s in zip(names, symbols, strict=True))
     cause = "name one kernel" if fitting else f"there is no kernel called {shown(name)}"
-    raise InputValueError(f"{cause}; the source has: {listed}")
+    raise InputError(f"{cause}; the source has: {listed}")
 
 
 def build(source: Source, name: str | None, capability: str, defines: Mapping[str, str]) -> Program:
     # Not as -D options, which would also rewrite NVRTC's own header.
-    text = (
-        "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
-        + f"#line 1\n{source.text}"
-    )
+    macros = "".join(f"#define {macro} {value}\n" for macro, value in defines.items())
+    text = f"{macros}#line 1\n{source.text}"
     options = [f"-I{source.folder}"] if source.folder else []
     expression = name if name and re.search("<|::", name) else None
     try:
         compiled = nvrtc.compile_source(text, source.file, capability, options, expression)
-    except InputValueError as error:
+    except InputError as error:
         if not expression or "__nv_name_map" not in str(error):
             raise
         compiled = nvrtc.compile_source(text, source.file, capability, options)  # to list the names
@@ -124,11 +116,6 @@ def build(source: Source, name: str | None, capability: str, defines: Mapping[st
     symbol = compiled.symbol or _choose(name, list(entries))
     spills = re.search(rf"for {re.escape(symbol)}\n.*?(\d+) bytes spill stores", compiled.log)
     body = compiled.ptx.partition(f".entry {symbol}(")[2].partition(".entry ")[0]
-    return Program(
-        name or _plain_name(symbol),
-        symbol,
-        compiled.cubin,
-        _parameters(entries[symbol], body),
-        int(spills[1]) if spills else None,
-        bool(re.search(r"\b(w|wg)?mma[._]", body)),
-    )
+    parameters, spilled = _parameters(entries[symbol], body), int(spills[1]) if spills else None
+    tensor = bool(re.search(r"\b(w|wg)?mma[._]", body))
+    return Program(name or _plain_name(symbol), symbol, compiled.cubin, parameters, spilled, tensor)

@@ -3,7 +3,7 @@
 import math
 
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules import Outcome, Rules
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.analysis.thresholds import NEAR_A_ROOF
 from gpubench.schema import FIXABLE, NORMAL
 
@@ -32,9 +32,7 @@ def idle_geometry(e: Evidence) -> Outcome:
 
 @KERNEL.rule(applies=lambda e: e.row["resources"]["spill_bytes"])
 def spills(e: Evidence) -> Outcome:
-    message = (
-        f"Each thread spills {e.row['resources']['spill_bytes']} bytes of registers to memory."
-    )
+    message = f"Each thread spills {e.row['resources']['spill_bytes']} bytes of registers."
     return FIXABLE, message, "Keep fewer values alive, or loosen the launch bounds."
 
 

@@ -10,10 +10,9 @@ from typing import Any
 
 from gpubench import arguments, devices
 from gpubench.arguments import MAX_DIMENSION, Count, DeviceName, shown
-from gpubench.commands.kernel import packing, program, work
-from gpubench.commands.kernel.expectation import Expect
+from gpubench.commands.kernel import expectation, packing, program, work
 from gpubench.commands.kernel.variants import KernelBench, KernelResult
-from gpubench.errors import InputTypeError, InputValueError, UnavailableError, VerificationError
+from gpubench.errors import InputError, InputTypeError, UnavailableError, VerificationError
 from gpubench.output import progress
 from gpubench.result import Result
 from gpubench.runner import Runner
@@ -36,7 +35,7 @@ def kernel(
     flops: Count | None = None,
     bytes: Count | None = None,
     dtype: object = "fp32",
-    expect: Expect | None = None,
+    expect: expectation.Expect | None = None,
     cache: str = "warm",
     defines: Mapping[str, object] | None = None,
     noise: Count = "0.2%",
@@ -68,16 +67,12 @@ def kernel(
     params = work.read_params(flops, bytes, dtype, noise, seconds)
     params["cache"] = arguments.choice("cache", cache, ("warm", "cold"))
     if not isinstance(name, str | None):
-        raise InputTypeError(
-            f"name must be the kernel's, not a {type(name).__name__}; write args=[...]"
-        )
+        raise InputTypeError(f"name must be text, not a {type(name).__name__}; write args=[...]")
     name = name and name.strip()
     if not isinstance(args, list | tuple) or not (
         expect is None or callable(expect) or isinstance(expect, Mapping | list | tuple)
     ):
-        raise InputTypeError(
-            "args must be a list, and expect a function or a dict such as {2: a + b}"
-        )
+        raise InputTypeError("args must be a list, and expect a function or such as {2: a + b}")
     listed = block if isinstance(block, list | range) else [block]
     blocks = [_dimensions("block", each) for each in listed]
     variants = _variants(defines or {}, len(blocks))
@@ -97,7 +92,7 @@ def kernel(
             own |= _launch(grid, shared_bytes, args, threads, macros)
             try:
                 row = bench.measure(own)
-            except (InputValueError, VerificationError) as error:
+            except (InputError, VerificationError) as error:
                 errors.append(error)  # in a sweep, one bad variant is only a row
                 rows.append(runner.unsupported_row("kernel", own, " ".join(str(error).split())))
                 continue
@@ -117,17 +112,17 @@ def _dimensions(name: str, value: Any) -> list[int]:
     parts = re.split(r"[xX,\s]+", value.strip()) if isinstance(value, str) else value
     sizes = parts if isinstance(parts, tuple | list) else [parts]
     if not 1 <= len(sizes) <= 3:
-        raise InputValueError(f"{name} has one to three dimensions, not {shown(value)}")
+        raise InputError(f"{name} has one to three dimensions, not {shown(value)}")
     return [arguments.count(name, size, MAX_DIMENSION) for size in sizes]
 
 
 def _variants(defines: Mapping[str, object], blocks: int) -> list[dict[str, object]]:
     for macro in defines:
         if not isinstance(macro, str) or not re.fullmatch(r"[A-Za-z_]\w*", macro):
-            raise InputValueError(f"{shown(macro)} in defines is not the name of a macro")
+            raise InputError(f"{shown(macro)} in defines is not the name of a macro")
     options = [value if isinstance(value, list | range) else [value] for value in defines.values()]
     if not 1 <= blocks * math.prod(map(len, options)) <= MAX_VARIANTS:
-        raise InputValueError(f"block and defines must make from 1 to {MAX_VARIANTS:,} variants")
+        raise InputError(f"block and defines must make from 1 to {MAX_VARIANTS:,} variants")
     return [dict(zip(defines, values, strict=True)) for values in itertools.product(*options)]
 
 

@@ -8,21 +8,13 @@ from typing import Any
 import numpy as np
 
 from gpubench import arguments
-from gpubench.arguments import MAX_ELEMENTS, shown
 from gpubench.commands.kernel import run
-from gpubench.errors import InputValueError, OutOfMemoryError
+from gpubench.errors import InputError, OutOfMemoryError
 from gpubench.result import Result
 from gpubench.system import limits
 
-TYPE_NAMES = {
-    "fp64": "float64",
-    "fp32": "float32",
-    "fp16": "float16",
-    "float": "float32",
-    "int": "int32",
-    "unsigned": "uint32",
-    "size_t": "uint64",
-}
+TYPE_NAMES = {"fp64": "float64", "fp32": "float32", "fp16": "float16", "float": "float32"}
+TYPE_NAMES |= {"int": "int32", "unsigned": "uint32", "size_t": "uint64"}
 
 
 def kernel(
@@ -33,14 +25,8 @@ def kernel(
     grid: str | None = None,
     block: Sequence[str] = ("256",),
     shared_bytes: str = "0",
-    flops: str | None = None,
-    bytes: str | None = None,
-    dtype: str = "fp32",
-    cache: str = "warm",
     defines: Sequence[str] = (),
-    noise: str = "0.2%",
-    seconds: str = "1",
-    device: str = "gpu",
+    **others: Any,
 ) -> Result:
     """Compile a CUDA kernel, time it, and say how near the card's limits it comes.
 
@@ -52,52 +38,29 @@ def kernel(
         grid: the blocks, such as 4096 or 64x64. By default, a thread for each element.
         block: the threads, such as 256 or 16x16. Several are swept.
         shared_bytes: dynamic shared memory for each block.
-        flops: the operations of one launch.
-        bytes: what one launch reads and writes.
-        dtype: that of the operations, for their ceiling.
-        cache: warm, or cold to evict L2 before each launch.
         defines: macros as NAME=VALUE. NAME=A,B sweeps them.
-        noise: sampling stops once the mean's standard error is this share of it.
-        seconds: or after this long.
-        device: gpu or gpu:N.
     """
     rng = np.random.default_rng(0)
-    macros = {
-        macro: values.split(",") if values else ["1"]
-        for macro, _, values in (word.partition("=") for word in defines)
-    }
-    return run.kernel(
-        Path(file),
-        name,
-        [_argument(word, rng) for word in args],
-        grid,
-        list(block) if len(block) > 1 else block[0],
-        shared_bytes=shared_bytes,
-        flops=flops,
-        bytes=bytes,
-        dtype=dtype,
-        cache=cache,
-        defines={macro: values if values[1:] else values[0] for macro, values in macros.items()},
-        noise=noise,
-        seconds=seconds,
-        device=device,
-    )
+    split = (word.partition("=") for word in defines)
+    macros = {macro: values.split(",") if values else ["1"] for macro, _, values in split}
+    others["defines"] = {macro: v if v[1:] else v[0] for macro, v in macros.items()}
+    values = [_argument(word, rng) for word in args]
+    blocks: Any = list(block) if len(block) > 1 else block[0]
+    return run.kernel(Path(file), name, values, grid, blocks, shared_bytes=shared_bytes, **others)
 
 
 def _argument(word: str, rng: np.random.Generator) -> Any:
     found = re.fullmatch(r"(\w+)([:=])(.+)", word.lower())
     name = TYPE_NAMES.get(found[1], found[1]) if found else ""
     if not found or name not in np.sctypeDict or np.dtype(name).kind not in "fiu":
-        raise InputValueError(
-            "an argument is an array such as float:1e6, or a scalar such as int=5, not "
-            f"{shown(word)}"
-        )
+        allowed = "an array such as float:1e6, or a scalar such as int=5"
+        raise InputError(f"an argument is {allowed}, not {arguments.shown(word)}")
     kind = np.dtype(name)
     if found[2] == "=":
         if kind.kind == "f":
             return kind.type(arguments.real(word, found[3]))
         return kind.type(arguments.count(word, found[3], np.iinfo(kind).max, np.iinfo(kind).min))
-    count = arguments.count(word, found[3], MAX_ELEMENTS)
+    count = arguments.count(word, found[3], arguments.MAX_ELEMENTS)
     needed, free = count * (2 * kind.itemsize + 8), limits.free_memory_bytes()
     if free is not None and needed > free:
         raise OutOfMemoryError(

@@ -45,9 +45,8 @@ def rate_fields(result: ResultDict) -> list[tuple[str, str | None]]:
 
 
 def _cells(row: Row) -> list[str]:
-    occupancy = units.percent(
-        100 * row["resources"]["occupancy"] if row["status"] == "ok" else None
-    )
+    percent = 100 * row["resources"]["occupancy"] if row["status"] == "ok" else None
+    occupancy = units.percent(percent)
     rates = (units.number(row[key]) for key in ("tflops", "gbps"))
     return [variant(row["params"]), units.seconds(row["median_s"]), *rates, occupancy]
 

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from gpubench import arguments
+from gpubench import arguments, dtypes
 from gpubench.analysis.evidence import Evidence, of_stream
-from gpubench.dtypes import DTYPES, GEMM
 from gpubench.result import Result
 from gpubench.runner import Runner
 from gpubench.schema import CEILING, MEASURED, Row, Spec
@@ -20,7 +19,7 @@ def read_params(
     return {
         "flops": None if flops is None else arguments.quantity("flops", flops, "flops?", MOST_WORK),
         "bytes": None if bytes is None else arguments.size("bytes", bytes),
-        "dtype": arguments.dtype(dtype, DTYPES),
+        "dtype": arguments.dtype(dtype, dtypes.DTYPES),
         "noise": arguments.share("noise", noise),
         "seconds": arguments.duration("seconds", seconds, LONGEST_S),
     }
@@ -51,6 +50,6 @@ def figure(row: Row) -> str:
 
 
 def evidence(e: Evidence) -> list[Evidence]:
-    unit = (e.row["ceilings"].get("arithmetic") or {}).get("unit") or GEMM
+    unit = (e.row["ceilings"].get("arithmetic") or {}).get("unit") or dtypes.GEMM
     work = {"dtype": e.row["params"]["dtype"], "unit": unit, "tflops": e.row["tflops"]}
     return [of_stream(e, e.row["bytes"] or 0, **work)]

@@ -34,10 +34,9 @@ def ladder(
             for row in own:
                 row["gain"] = row["tflops"] and below and row["tflops"] / below
                 below = row["tflops"] or below
+            standard = cublas["tflops"]
             for row in (*own, cublas):
-                row["of_cublas"] = (
-                    row["tflops"] and cublas["tflops"] and row["tflops"] / cublas["tflops"]
-                )
+                row["of_cublas"] = row["tflops"] and standard and row["tflops"] / standard
             rows += [*own, Result(cublas, gain=None)]
     return runner.gather("ladder", size_params(shape) | {"reps": samples, "dtype": half}, rows)
 
@@ -49,11 +48,8 @@ def _rung(runner: Runner, shape: arguments.Shape, reps: int, dtype: str, kernel:
 
 
 KIND = Kind(
-    "ladder",
-    run=ladder,
-    view=view.blocks,
-    plots=(view.kernel_bars,),
+    "ladder", run=ladder, view=view.blocks, plots=(view.kernel_bars,),
     keys=schema.rows("matmul", MATMUL | {"kernel": str}, {"gain? of_cublas?": POSITIVE})
     | {"params": MATMUL},
     command=Command(several=["size"]),
-)
+)  # fmt: skip

@@ -8,7 +8,6 @@ from gpubench.commands.latency import view
 from gpubench.kinds import Kind, Part
 from gpubench.result import Result, new_measurement
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import MEASURED, POSITIVE
 from gpubench.system import cold_start
 
 LAUNCH_OPS = ("launch", "back_to_back", "graph_launch", "graph_node")
@@ -51,15 +50,11 @@ def _in_checkup(plan: Plan) -> Steps:
         yield {}, partial(latency, device=plan.runner.device.name)
 
 
-_PARAMS = {"op": str, "size*": POSITIVE}
+_PARAMS = {"op": str, "size*": schema.POSITIVE}
 KIND = Kind(
-    "latency",
-    run=latency,
-    view=view.blocks,
-    plots=(view.cost_bars,),
-    keys=schema.rows("latency", _PARAMS, {"min_s?": POSITIVE}),
-    row=MEASURED | {"params": _PARAMS},
-    job=("op",),
-    chooses=lambda result: True,
+    "latency", run=latency, view=view.blocks, plots=(view.cost_bars,),
+    keys=schema.rows("latency", _PARAMS, {"min_s?": schema.POSITIVE}),
+    row=schema.MEASURED | {"params": _PARAMS},
+    job=("op",), chooses=lambda result: True,
     part=Part(4, _in_checkup, view.summary),
-)
+)  # fmt: skip

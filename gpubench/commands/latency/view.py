@@ -20,9 +20,7 @@ SHORT_COSTS = {"launch": "Launch", "context": "Start-up"}
 
 
 def cost(params: Params) -> str:
-    return COSTS.get(params["op"], "{op}").format(
-        op=params["op"], size=units.size(params.get("size"))
-    )
+    return COSTS.get(params["op"], "{}").format(params["op"], size=units.size(params.get("size")))
 
 
 def blocks(result: ResultDict) -> list[Block]:
@@ -30,11 +28,8 @@ def blocks(result: ResultDict) -> list[Block]:
         [cost(row["params"]), units.seconds(row["median_s"]), units.seconds(row["min_s"])]
         for row in result["results"]
     ]
-    return [
-        Heading(f"Fixed costs of {parts.device(result)}"),
-        Table(["Step", "Median", "Least"], cells),
-        *parts.notes(result, cost),
-    ]
+    table = Table(["Step", "Median", "Least"], cells)
+    return [Heading(f"Fixed costs of {parts.device(result)}"), table, *parts.notes(result, cost)]
 
 
 def cost_bars(result: ResultDict) -> charts.Panels:

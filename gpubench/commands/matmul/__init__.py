@@ -4,7 +4,7 @@ from functools import partial
 
 from numpy.typing import ArrayLike
 
-from gpubench import arguments
+from gpubench import arguments, schema
 from gpubench.analysis import evidence
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules.ceiling import CEILINGS
@@ -12,24 +12,12 @@ from gpubench.analysis.rules.clock import CLOCK
 from gpubench.analysis.rules.setup import SETUP
 from gpubench.analysis.rules.work import WORK
 from gpubench.arguments import MAX_DIMENSION, MAX_REPS, Count, DeviceName, Size
-from gpubench.commands.matmul import arrays, shell, view
-from gpubench.commands.matmul.measure import (
-    CPU_DTYPES,
-    KERNELS,
-    matmul_facts,
-    matmul_params,
-    measure_matmul,
-    read_options,
-    shape_for_cpu,
-    shape_of,
-    time_padded_shape,
-)
-from gpubench.errors import InputValueError
+from gpubench.commands.matmul import arrays, measure, shell, view
+from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind, Part
 from gpubench.output import charts
 from gpubench.result import Result
 from gpubench.runner import Plan, Steps, running
-from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE
 from gpubench.units import shape_text
 
 
@@ -79,18 +67,18 @@ def matmul(
         out: receives the product, once it has passed the check.
     """
     own = arrays.read_operands(a, b)
-    kernel = arguments.choice("kernel", kernel, ("cublas", *KERNELS))
+    kernel = arguments.choice("kernel", kernel, ("cublas", *measure.KERNELS))
     usual = own.dtype if own else "fp32"
-    allowed = KERNELS[kernel].dtypes if kernel in KERNELS else (usual,)
+    allowed = measure.KERNELS[kernel].dtypes if kernel in measure.KERNELS else (usual,)
     shape = own.shape if own else (4096, 4096, 4096)
     if own and size is not None and arguments.shape(size) != shape:
-        raise InputValueError(f"a and b make a product of size {shape_text(shape)}; leave size out")
+        raise InputError(f"a and b make a product of size {shape_text(shape)}; leave size out")
     stacked = own.batch if own else 1
     count = stacked if batch is None else arguments.count("batch", batch, MAX_DIMENSION)
     if own and count != stacked:
-        raise InputValueError(f"a and b make a batch of {stacked}; leave batch out")
+        raise InputError(f"a and b make a batch of {stacked}; leave batch out")
 
-    params = matmul_params(
+    params = measure.matmul_params(
         arguments.shape(shape if size is None else size),
         arguments.reps(reps),
         arguments.dtype((usual if usual in allowed else allowed[0]) if dtype is None else dtype),
@@ -101,36 +89,32 @@ def matmul(
         seed=arguments.count("seed", seed, 2**63 - 1, least=0),
         warmup=None if warmup is None else arguments.count("warmup", warmup, MAX_REPS, least=0),
         fast_accum=arguments.flag("fast_accum", fast_accum),
-        **read_options(layout, data, threads, tune),
+        **measure.read_options(layout, data, threads, tune),
     )
     if own and params["data"] != "uniform":
-        raise InputValueError(
-            "data picks generated matrices, and a and b replace those; leave it out"
-        )
-    if kernel in KERNELS:
-        layout = KERNELS[kernel].layout
+        raise InputError("data picks generated matrices, and a and b replace those; leave it out")
+    if kernel in measure.KERNELS:
+        layout = measure.KERNELS[kernel].layout
         if params["dtype"] not in allowed:
-            raise InputValueError(
-                f"the {kernel} kernel is in {' and '.join(allowed)}; set dtype so"
-            )
+            raise InputError(f"the {kernel} kernel is in {' and '.join(allowed)}; set dtype so")
         if params["layout"] not in (None, "auto", layout):
-            raise InputValueError(f"the {kernel} kernel takes layout {layout} alone; leave it out")
+            raise InputError(f"the {kernel} kernel takes layout {layout} alone; leave it out")
     if fast_accum and params["dtype"] != "fp8":
-        raise InputValueError("fast_accum applies to fp8 alone; leave it out, or set dtype to fp8")
+        raise InputError("fast_accum applies to fp8 alone; leave it out, or set dtype to fp8")
     params["data"] = "user" if own else params["data"]
     given = {"a": own.a, "b": own.b} if own else {}
     if out is not None:
-        given["out"] = arrays.read_output(out, shape_of(params), count, params["dtype"])
+        given["out"] = arrays.read_output(out, measure.shape_of(params), count, params["dtype"])
 
     with running("matmul", device) as runner:
-        result = measure_matmul(runner, params, **given)
-        time_padded_shape(runner, result)
+        result = measure.measure_matmul(runner, params, **given)
+        measure.time_padded_shape(runner, result)
     return runner.conclude(result)
 
 
 def _evidence(e: Evidence) -> list[Evidence]:
-    slow = e.slow_by_design or e.row["params"].get("kernel") in KERNELS
-    return [evidence.of_burst(e, slow_by_design=slow, **matmul_facts(e.row))]
+    slow = e.slow_by_design or e.row["params"].get("kernel") in measure.KERNELS
+    return [evidence.of_burst(e, slow_by_design=slow, **measure.matmul_facts(e.row))]
 
 
 def _in_checkup(plan: Plan) -> Steps:
@@ -138,36 +122,32 @@ def _in_checkup(plan: Plan) -> Steps:
     on_gpu = bool(plan.runner.gpu)
 
     def on_cpu(dtype: str) -> Result:
-        shape = shape_for_cpu(plan.host, plan.seconds(0.12, 1) * (1 if on_gpu else 2), dtype)
-        return measure_matmul(plan.host, matmul_params(shape, 5, dtype))
+        run_s = plan.seconds(0.12, 1) * (1 if on_gpu else 2)
+        shape = measure.shape_for_cpu(plan.host, run_s, dtype)
+        return measure.measure_matmul(plan.host, measure.matmul_params(shape, 5, dtype))
 
-    for dtype in ["fp32"] * plan.with_cpu if on_gpu else CPU_DTYPES:
+    for dtype in ["fp32"] * plan.with_cpu if on_gpu else measure.CPU_DTYPES:
         yield {"dtype": dtype, "device": "cpu"}, partial(on_cpu, dtype)
     if on_gpu and plan.with_cpu and plan.rows[0]["tflops"]:
-        same = matmul_params(shape_of(plan.rows[0]["params"]), 5, "fp32", tune=plan.full)
-        yield same, partial(measure_matmul, plan.runner, same)
+        shape = measure.shape_of(plan.rows[0]["params"])
+        same = measure.matmul_params(shape, 5, "fp32", tune=plan.full)
+        yield same, partial(measure.measure_matmul, plan.runner, same)
 
 
 _PARAMS = {"layout data kernel*": str, "reps threads?": int, "fast_accum": bool}
 KIND = Kind(
-    "matmul",
-    run=matmul,
-    view=view.blocks,
-    plots=(charts.gap, charts.samples),
-    row=MEASURED
-    | {
-        "params": MATMUL | _PARAMS,
-        "tflops padded_tflops* asked_threads*": POSITIVE,
-        "check": {"error tolerance": AMOUNT},
+    "matmul", run=matmul, view=view.blocks, plots=(charts.gap, charts.samples),
+    row=schema.MEASURED | {
+        "params": schema.MATMUL | _PARAMS,
+        "tflops padded_tflops* asked_threads*": schema.POSITIVE,
+        "check": {"error tolerance": schema.AMOUNT},
         "algorithm": {"name": str, "tensor_cores": bool, "candidates_timed": int},
     },
-    figure="tflops",
-    job=("kernel", "dtype", *"mnk"),
+    figure="tflops", job=("kernel", "dtype", *"mnk"),
     detail=("batch", "alpha", "beta", "data", "fast_accum"),
-    evidence=_evidence,
-    rules=(CLOCK, CEILINGS, WORK, SETUP),
+    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK, SETUP),
     part=Part(0, _in_checkup, view.summary),
     command=Command(
         call=partial(shell.with_files, matmul), several=["size"], arrays=["a", "b", "out"]
     ),
-)
+)  # fmt: skip

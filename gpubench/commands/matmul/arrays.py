@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from gpubench.arguments import Shape
 from gpubench.dtypes import DTYPES
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 
 Array = NDArray[Any]
 
@@ -41,16 +41,14 @@ def _core_can_read(array: Array) -> bool:
 
 def _matrix(name: str, value: ArrayLike) -> Array:
     if np.ma.is_masked(value):
-        raise InputValueError(f"{name} has masked elements; give them values with {name}.filled()")
+        raise InputError(f"{name} has masked elements; give them values with {name}.filled()")
     if isinstance(value, str | os.PathLike):
         raise InputTypeError(f"{name} must be an array, not a path; use numpy.load")
     array = np.asarray(value)
     if not np.can_cast(array.dtype, np.float64, "same_kind"):
         raise InputTypeError(f"{name} must hold real numbers, not {array.dtype}")
     if array.ndim not in (2, 3) or array.size == 0:
-        raise InputValueError(
-            f"{name} must be a matrix or a stack of them, not of shape {array.shape}"
-        )
+        raise InputError(f"{name} must be a matrix or a stack of them, not of shape {array.shape}")
     return array if array.ndim == 3 else array[np.newaxis]
 
 
@@ -58,11 +56,11 @@ def read_operands(a: ArrayLike | None, b: ArrayLike | None) -> Operands | None:
     if a is None and b is None:
         return None
     if a is None or b is None:
-        raise InputValueError("a and b go together; give both, or neither for generated data")
+        raise InputError("a and b go together; give both, or neither for generated data")
     left, right = _matrix("a", a), _matrix("b", b)
     batch = max(len(left), len(right))
     if left.shape[2] != right.shape[1] or not {len(left), len(right)} <= {1, batch}:
-        raise InputValueError(
+        raise InputError(
             f"a of shape {np.shape(a)} and b of shape {np.shape(b)} cannot be multiplied; "
             "they must be (m, k) and (k, n), or equal stacks of those"
         )
@@ -80,7 +78,7 @@ def read_output(out: object, shape: Shape, batch: int, dtype: str) -> Array:
         raise InputTypeError(f"out must be a NumPy array, not {type(out).__name__}")
     wanted = (batch, *shape[:2]) if batch > 1 or out.ndim == 3 else shape[:2]
     if out.shape != wanted:
-        raise InputValueError(f"out must have the product's shape {wanted}, not {out.shape}")
+        raise InputError(f"out must have the product's shape {wanted}, not {out.shape}")
     least = DTYPES[dtype].result_type
     if not _core_can_read(out) or not np.can_cast(least, out.dtype):
         raise InputTypeError(
@@ -89,5 +87,5 @@ def read_output(out: object, shape: Shape, batch: int, dtype: str) -> Array:
         )
     repeats = any(step == 0 and size > 1 for step, size in zip(out.strides, out.shape, strict=True))
     if repeats or not out.flags.writeable:
-        raise InputValueError("out cannot be written to; pass a copy of it")
+        raise InputError("out cannot be written to; pass a copy of it")
     return np.asarray(out).reshape(batch, *shape[:2])

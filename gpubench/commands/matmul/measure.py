@@ -7,7 +7,7 @@ from gpubench import arguments
 from gpubench.analysis import judge, thresholds
 from gpubench.arguments import MAX_DIMENSION, MAX_THREADS, Shape
 from gpubench.dtypes import DTYPES, GEMM
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.result import Result
 from gpubench.runner import Runner
 from gpubench.schema import Params, Row
@@ -89,7 +89,7 @@ def _require_shape(shape: Shape, name: str) -> None:
             min(max(1, (size + step // 2) // step), MAX_DIMENSION // step) * step
             for size, step in zip(shape, rounding, strict=True)
         ]
-        raise InputValueError(
+        raise InputError(
             f"{name} needs m to be a multiple of {steps[0]} and k of {steps[2]}, so it cannot "
             f"take size {shape_text(shape)}; the nearest that it can is {shape_text(nearest)}"
         )
@@ -117,10 +117,9 @@ def measure_matmul(runner: Runner, params: dict[str, Any], **unrecorded: Any) ->
 def matmul_row(runner: Runner, params: dict[str, Any], **unrecorded: Any) -> Result:
     """Among many matmuls, one that cannot be run is only a row with its reason."""
     try:
-        return runner.attempt(
-            "matmul", params, partial(measure_matmul, runner, params, **unrecorded)
-        )
-    except InputValueError as error:
+        measure = partial(measure_matmul, runner, params, **unrecorded)
+        return runner.attempt("matmul", params, measure)
+    except InputError as error:
         return runner.unsupported_row("matmul", params, str(error))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from gpubench import arguments
 from gpubench.commands.matmul import arrays
 from gpubench.dtypes import DTYPES
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.output.page import plain
 from gpubench.result import Result
 from gpubench.storage import writer
@@ -20,9 +20,7 @@ def _load(path: str) -> arrays.Array:
     try:
         array: arrays.Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
     except ValueError:
-        raise InputValueError(
-            f"{path} is not a whole .npy file; write one with numpy.save"
-        ) from None
+        raise InputError(f"{path} is not a whole .npy file; write one with numpy.save") from None
     return array
 
 
@@ -38,18 +36,15 @@ def with_files(
         return matmul(a=left, b=right, **keywords)
     own = arrays.read_operands(left, right)
     if not own or not out.lower().endswith(".npy"):
-        raise InputValueError(
-            "--out saves the product of --a and --b as a .npy file; for the timings, use --json"
-        )
+        raise InputError("--out is for --a times --b, as a .npy file; for the timings, use --json")
     if arguments.real("beta", keywords.get("beta", 0)):
-        raise InputValueError("--out is only written, so it cannot be C; leave --beta out")
+        raise InputError("--out is only written, so it cannot be C; leave --beta out")
 
     stack = (own.batch,) if max(np.ndim(left), np.ndim(right)) == 3 else ()  # type: ignore[arg-type]
     dtype = arguments.dtype(keywords.get("dtype", own.dtype))
     with writer.beside(out) as (target, partial):
-        product = np.lib.format.open_memmap(
-            partial, "w+", DTYPES[dtype].result_type, (*stack, *own.shape[:2])
-        )
+        shape = (*stack, *own.shape[:2])
+        product = np.lib.format.open_memmap(partial, "w+", DTYPES[dtype].result_type, shape)
         result = matmul(a=left, b=right, out=product, **keywords)
         product.flush()
         partial.replace(target)

@@ -4,12 +4,11 @@ from dataclasses import replace
 
 from gpubench.analysis import evidence
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules import Outcome, Rules
 from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.analysis.rules.work import WORK
 from gpubench.analysis.thresholds import BUSY_PERCENT
-from gpubench.commands.monitor import shell, view
-from gpubench.commands.monitor.watch import is_busy
+from gpubench.commands.monitor import shell, view, watch
 from gpubench.commands.monitor.watch import monitor as monitor
 from gpubench.commands.sustain.view import timeline
 from gpubench.kinds import Command, Kind
@@ -18,7 +17,7 @@ from gpubench.schema import AMOUNT, ON_DEVICE, READINGS, TELEMETRY, UNKNOWN
 IDLE = Rules()
 
 
-@IDLE.rule(applies=lambda e: e.row["readings"] and not any(map(is_busy, e.row["readings"])))
+@IDLE.rule(applies=lambda e: e.row["readings"] and not any(map(watch.is_busy, e.row["readings"])))
 def gpu_idle(e: Evidence) -> Outcome:
     message = f"The GPU was never {BUSY_PERCENT}% busy, so its readings say nothing of its health."
     return UNKNOWN, message, "If it should have been, look at what feeds it."
@@ -32,21 +31,16 @@ def no_readings(e: Evidence) -> Outcome:
 
 def _evidence(e: Evidence) -> list[Evidence]:
     e = replace(e, busy_before_percent=e.row.get("busy_before_percent"))
-    return [evidence.with_readings(e) if any(map(is_busy, e.row["readings"])) else e]
+    return [evidence.with_readings(e) if any(map(watch.is_busy, e.row["readings"])) else e]
 
 
 KIND = Kind(
-    "monitor",
-    run=monitor,
-    view=view.blocks,
-    plots=(timeline,),
-    keys=ON_DEVICE
-    | {
+    "monitor", run=monitor, view=view.blocks, plots=(timeline,),
+    keys=ON_DEVICE | {
         "elapsed_s? busy_percent? busy_before_percent* exit_status*": AMOUNT,
         "readings": READINGS,
         "telemetry?": TELEMETRY,
     },
-    evidence=_evidence,
-    rules=(CLOCK, WORK, IDLE),
+    evidence=_evidence, rules=(CLOCK, WORK, IDLE),
     command=Command(function=shell.monitor, lists=["command"]),
-)
+)  # fmt: skip

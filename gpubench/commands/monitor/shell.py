@@ -7,9 +7,8 @@ from collections.abc import Sequence
 
 from gpubench import arguments, devices, interrupts
 from gpubench.commands.monitor import watch
-from gpubench.commands.monitor.watch import Monitor
 from gpubench.commands.sustain import LONGEST_S
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.result import Result
 from gpubench.runner import Runner
 
@@ -25,12 +24,12 @@ def monitor(
         device: gpu or gpu:N. With auto, a machine without one still runs the command.
     """
     if command and seconds is not None:
-        raise InputValueError("a command is watched until it ends; leave --seconds out")
+        raise InputError("a command is watched until it ends; leave --seconds out")
     if command:
         return _run(command, device)
     length_s = LONGEST_S if seconds is None else arguments.duration("seconds", seconds, LONGEST_S)
     runner = Runner(devices.resolve_gpu(device, "monitor"))
-    with interrupts.deferred() as stop, Monitor(runner, starts_work=False) as watched:
+    with interrupts.deferred() as stop, watch.Monitor(runner, starts_work=False) as watched:
         deadline = time.monotonic() + length_s
         while not stop.is_set() and time.monotonic() < deadline:
             time.sleep(0.05)

@@ -5,18 +5,16 @@ import time
 from contextlib import ExitStack
 
 from gpubench import devices
-from gpubench.analysis import readings
-from gpubench.analysis.reasons import Reason
+from gpubench.analysis import readings, reasons, thresholds
 from gpubench.analysis.rules.machine import no_gpu
-from gpubench.analysis.thresholds import BUSY_PERCENT
 from gpubench.arguments import DeviceName
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.output import parts, progress
 from gpubench.result import Result, new_result
 from gpubench.runner import Runner
 from gpubench.schema import UNKNOWN, Values
-from gpubench.system.poller import polling
-from gpubench.system.telemetry import Telemetry
+from gpubench.system.nvml import NvmlDevice
+from gpubench.system.telemetry import polling
 
 VIEW_INTERVAL_S = 0.25
 
@@ -39,7 +37,7 @@ class Monitor(Result):
     def __enter__(self) -> "Monitor":
         self._telemetry = telemetry = self._runner.telemetry()
         self["busy_before_percent"] = (
-            _earlier_work(telemetry) if telemetry and self._starts_work else None
+            _earlier_work(self._runner.nvml) if self._starts_work else None
         )
         self._started = time.monotonic()
         self._stack = ExitStack()
@@ -65,16 +63,17 @@ class Monitor(Result):
 
 def is_busy(reading: Values) -> bool:
     mask, percent = reading["reasons_mask"], reading["busy_percent"]
-    if (mask or 0) & Reason.GPU_IDLE:
+    if (mask or 0) & reasons.Reason.GPU_IDLE:
         return False
-    return bool(mask is not None if percent is None else percent >= BUSY_PERCENT)
+    return bool(mask is not None if percent is None else percent >= thresholds.BUSY_PERCENT)
 
 
-def _earlier_work(telemetry: Telemetry) -> int | None:
+def _earlier_work(card: NvmlDevice | None) -> int | None:
     """The GPU's utilization, if another process is already keeping it busy."""
-    use = telemetry.card.read("UtilizationRates")
-    others = any(p.pid != os.getpid() for p in telemetry.card.read("ComputeRunningProcesses") or [])
-    return int(use.gpu) if use and use.gpu >= BUSY_PERCENT and others else None
+    if not card or all(p.pid == os.getpid() for p in card.read("ComputeRunningProcesses") or []):
+        return None
+    use = card.read("UtilizationRates")
+    return int(use.gpu) if use and use.gpu >= thresholds.BUSY_PERCENT else None
 
 
 def monitor(*, device: DeviceName = "auto") -> Monitor:
@@ -87,5 +86,5 @@ def monitor(*, device: DeviceName = "auto") -> Monitor:
     """
     target = devices.resolve(device)
     if target.gpu is None and not target.reason:
-        raise InputValueError("monitor watches a GPU; device must be gpu or gpu:N")
+        raise InputError("monitor watches a GPU; device must be gpu or gpu:N")
     return Monitor(Runner(target))

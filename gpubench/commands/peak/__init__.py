@@ -11,6 +11,7 @@ from gpubench.analysis.rules.clock import CLOCK
 from gpubench.analysis.rules.setup import SETUP
 from gpubench.analysis.rules.work import WORK
 from gpubench.arguments import Count, DeviceName
+from gpubench.commands.matmul import measure
 from gpubench.commands.matmul.measure import (
     CPU_DTYPES,
     matmul_facts,
@@ -22,11 +23,11 @@ from gpubench.commands.matmul.measure import (
 )
 from gpubench.commands.peak import view
 from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE, UNIT_DTYPES, UNITS
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import DTYPE, MEASURED, POSITIVE, has_shape
+from gpubench.schema import DTYPE, MEASURED, POSITIVE, Params, has_shape
 from gpubench.system import libraries
 
 BENCHMARKS = {CUDA_CORE: "peak_fma", TENSOR_CORE: "peak_tensor"}
@@ -50,21 +51,16 @@ def peak(
         reps: how many samples to take for each row.
         search_s: seconds to search for each best product. 1 by default, or 2 for a single dtype.
     """
-    dtypes = arguments.several("dtype", dtype, partial(arguments.dtype, allowed=DTYPES)) or [
-        *DTYPES
-    ]
+    read = partial(arguments.dtype, allowed=DTYPES)
+    dtypes = arguments.several("dtype", dtype, read) or list(DTYPES)
     units = arguments.choices("unit", unit, UNITS)
     samples = arguments.reps(reps)
     usual_s = LONE_SEARCH_S if len(dtypes) == 1 else SEARCH_S
     budget_s = usual_s if search_s is None else arguments.real("search_s", search_s)
     if not 0 <= budget_s <= LONGEST_SEARCH_S:
-        raise InputValueError(
-            f"search_s must be from 0 to {LONGEST_SEARCH_S:.0f}, not {budget_s:g}"
-        )
+        raise InputError(f"search_s must be from 0 to {LONGEST_SEARCH_S:.0f}, not {budget_s:g}")
     if not any(d in UNIT_DTYPES[u] for u in units for d in dtypes):
-        raise InputValueError(
-            f"no GPU has {', '.join(dtypes)} in {', '.join(units)}; leave unit out"
-        )
+        raise InputError(f"no GPU has {', '.join(dtypes)} in {', '.join(units)}; leave unit out")
 
     with running("peak", device) as runner:
         rows: list[Result] = []
@@ -73,9 +69,7 @@ def peak(
             rows += [_measure(runner, u, each, samples, budget_s) for u in present]
             if not present and (dtype or (each == dtypes[-1] and not rows)):
                 reason = f"this {'GPU' if runner.gpu else 'CPU'} has no unit for it"
-                rows.append(
-                    runner.unsupported_row("peak", {"dtype": each, "unit": units[-1]}, reason)
-                )
+                rows += [runner.unsupported_row("peak", {"dtype": each, "unit": units[-1]}, reason)]
     params = {"dtype": dtypes, "unit": units, "reps": samples, "search_s": budget_s}
     return runner.gather("peak", params, rows)
 
@@ -119,15 +113,10 @@ def candidate_shapes(runner: Runner, dtype: str) -> list[arguments.Shape]:
 
 def _best_matmul(runner: Runner, dtype: str, reps: int, budget_s: float) -> Result:
     tried = candidate_shapes(runner, dtype)
-    result = runner.measure(
-        "peak_gemm",
-        matmul_params(tried[0], reps, dtype),
-        f"{dtype} gemm",
-        labels=("size", *"mnk", "tune"),
-        shapes=[size for shape in tried for size in shape],
-        budget_s=budget_s,
-        library=libraries.cublas_path(),
-    )
+    params, labels = measure.matmul_params(tried[0], reps, dtype), ("size", *"mnk", "tune")
+    search: Params = {"shapes": [size for shape in tried for size in shape], "budget_s": budget_s}
+    library = libraries.cublas_path()
+    result = runner.measure("peak_gemm", params, f"{dtype} gemm", labels, library=library, **search)
     result["params"] |= size_params(shape_of(result["params"]))
     return result
 
@@ -161,19 +150,13 @@ def _evidence(e: Evidence) -> list[Evidence]:
 
 _PARAMS = {"dtype": DTYPE, "unit kernel*": str, "m* n* k* batch* threads*": POSITIVE}
 KIND = Kind(
-    "peak",
-    run=peak,
-    view=view.blocks,
-    plots=(view.peak_bars,),
+    "peak", run=peak, view=view.blocks, plots=(view.peak_bars,),
     keys=schema.rows("peak", _PARAMS),
     row=MEASURED | {"params": _PARAMS, "tflops": POSITIVE, "algorithm": {"name": str}},
-    figure="tflops",
-    job=("dtype", "unit"),
-    chooses=lambda result: True,
+    figure="tflops", job=("dtype", "unit"), chooses=lambda result: True,
     # From one run to the next, an H100's clock under an instruction loop moves by this much.
     drift=lambda row: 0 if row["params"]["unit"] == GEMM else 0.15,
-    evidence=_evidence,
-    rules=(CLOCK, CEILINGS, WORK, SETUP),
+    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK, SETUP),
     part=Part(1, _in_checkup, view.summary),
     command=Command(several=["dtype", "unit"]),
-)
+)  # fmt: skip

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpubench import arguments, schema
+from gpubench import arguments, dtypes, schema
 from gpubench.analysis import ceilings
 from gpubench.analysis.evidence import Evidence, of_stream
 from gpubench.analysis.rules.ceiling import CEILINGS
@@ -11,11 +11,9 @@ from gpubench.analysis.rules.memory import MEMORY
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.peak import measure_peak
 from gpubench.commands.roofline import view
-from gpubench.dtypes import CUDA_CORE, UNIT_DTYPES
 from gpubench.kinds import Kind
 from gpubench.result import Result
 from gpubench.runner import running
-from gpubench.schema import DTYPE, MEASURED, POSITIVE
 
 CACHES, LEAST_BYTES = 64, 2**28
 STEPS = sorted({1, *(base * 2**power for base in (2, 3) for power in range(12))})
@@ -32,19 +30,17 @@ def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count 
         reps: how many samples to take for each point.
     """
     params: dict[str, Any] = {
-        "dtype": arguments.dtype(dtype, UNIT_DTYPES[CUDA_CORE]),
+        "dtype": arguments.dtype(dtype, dtypes.UNIT_DTYPES[dtypes.CUDA_CORE]),
         "reps": arguments.reps(reps),
     }
     rows: list[Result] = []
     with running("roofline", device, needs_gpu=True) as runner:
         size = int(min(max(CACHES * runner.gpu["l2_bytes"], LEAST_BYTES), runner.free_bytes() / 3))
-        top = measure_peak(runner, CUDA_CORE, params["dtype"], params["reps"])
+        top = measure_peak(runner, dtypes.CUDA_CORE, params["dtype"], params["reps"])
         for steps in STEPS:
-            row = runner.measure(
-                "roofline", params | {"steps": steps}, "roofline", buffer_bytes=size
-            )
+            row = runner.measure("roofline", params | {"steps": steps}, "point", buffer_bytes=size)
             row["flops_per_byte"] = row["flops"] / row["bytes"]
-            rows.append(runner.add_ceiling(row, CUDA_CORE))
+            rows.append(runner.add_ceiling(row, dtypes.CUDA_CORE))
             gbps = max(each["gbps"] for each in rows)
             ridge = 1e3 * top["tflops"] / gbps
             if row["flops_per_byte"] >= PAST_RIDGE * ridge:
@@ -52,36 +48,27 @@ def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count 
     roofs = {"tflops": top["tflops"], "gbps": gbps}
     roofs["rated_tflops"] = top["ceiling"] and top["ceiling"]["rated"]
     roofs["rated_gbps"] = ceilings.theoretical_gbps(runner.gpu)
-    values = {
-        "roofs": roofs,
-        "ridge_flops_per_byte": ridge,
-        "findings": runner.conclude(top)["findings"],
-    }
+    values = {"roofs": roofs, "ridge_flops_per_byte": ridge}
+    values["findings"] = runner.conclude(top)["findings"]
     return runner.gather("roofline", params | {"size": rows[0]["bytes"]}, rows, **values)
 
 
 def _evidence(e: Evidence) -> list[Evidence]:
     """The first point does so little arithmetic that it is a measure of the memory."""
     params = e.row["params"]
-    work = {"dtype": params["dtype"], "unit": CUDA_CORE, "tflops": e.row["tflops"]}
+    work = {"dtype": params["dtype"], "unit": dtypes.CUDA_CORE, "tflops": e.row["tflops"]}
     return [of_stream(e, e.row["bytes"], meant_for_memory=params["steps"] == 1 or None, **work)]
 
 
-_POINT = {"tflops gbps flops_per_byte": POSITIVE}
+_POINT = {"tflops gbps flops_per_byte": schema.POSITIVE}
 KIND = Kind(
-    "roofline",
-    run=roofline,
-    view=view.blocks,
-    plots=(view.roofs_and_points,),
-    keys=schema.rows("roofline", {}, _POINT)
-    | {
-        "params": {"dtype": DTYPE},
-        "roofs": {"tflops gbps": POSITIVE},
-        "ridge_flops_per_byte": POSITIVE,
+    "roofline", run=roofline, view=view.blocks, plots=(view.roofs_and_points,),
+    keys=schema.rows("roofline", {}, _POINT) | {
+        "params": {"dtype": schema.DTYPE},
+        "roofs": {"tflops gbps": schema.POSITIVE},
+        "ridge_flops_per_byte": schema.POSITIVE,
     },
-    row=MEASURED | _POINT | {"params": {"dtype": DTYPE, "steps": int}},
-    figure="tflops",
-    job=("dtype", "steps"),
-    evidence=_evidence,
-    rules=(CLOCK, CEILINGS, MEMORY),
-)
+    row=schema.MEASURED | _POINT | {"params": {"dtype": schema.DTYPE, "steps": int}},
+    figure="tflops", job=("dtype", "steps"),
+    evidence=_evidence, rules=(CLOCK, CEILINGS, MEMORY),
+)  # fmt: skip

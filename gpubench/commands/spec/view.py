@@ -33,8 +33,6 @@ def blocks(result: ResultDict) -> list[Block]:
 
 def rating_bars(result: ResultDict) -> charts.Panels:
     dense, sparse = result["tflops"], result["sparse_tflops"]
-    bars = [
-        charts.Bar(d, dense[d], units.number(dense[d]), sparse.get(d)) for d in dense if dense[d]
-    ]
+    bars = [charts.Bar(d, v, units.number(v), sparse.get(d)) for d, v in dense.items() if v]
     axis = "dense TFLOPS" + "; grey is the sparse headline" * bool(sparse)
     return charts.chart(result["name"], axis, bars)

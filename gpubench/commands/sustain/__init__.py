@@ -5,23 +5,22 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gpubench import arguments, interrupts, units
+from gpubench import arguments, dtypes, interrupts, units
 from gpubench.analysis import evidence, judge, readings
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules.ceiling import CEILINGS
 from gpubench.analysis.rules.clock import CLOCK
 from gpubench.analysis.rules.work import WORK
-from gpubench.arguments import Count, DeviceName
+from gpubench.arguments import Count, DeviceName, shown
 from gpubench.commands.matmul.measure import matmul_facts, size_params
 from gpubench.commands.peak import candidate_shapes, main_dtype
 from gpubench.commands.sustain import view
-from gpubench.dtypes import DTYPES, GEMM
-from gpubench.errors import InputValueError, VerificationError
+from gpubench.errors import InputError, VerificationError
 from gpubench.kinds import Kind, Part
 from gpubench.output import charts, parts, progress
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE, READINGS
+from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE, READINGS, Params
 from gpubench.system import libraries
 from gpubench.system.telemetry import Telemetry
 
@@ -64,16 +63,14 @@ def _read_memory(value: object) -> float:
         return arguments.size("memory", value)
     share = number / 100 if text.endswith("%") or number > 1 else number
     if not 0 < share <= 1:
-        raise InputValueError(
-            f"memory must be a share such as 90%, or a size, not {arguments.shown(value)}"
-        )
+        raise InputError(f"memory must be a share such as 90%, or a size, not {shown(value)}")
     return share
 
 
 def _measure(runner: Runner, seconds: float, dtype: str, memory: float | None) -> Result:
     m, n, k = shape = candidate_shapes(runner, dtype)[0]
     free_bytes = runner.free_bytes()
-    operands = (m * k + k * n + m * n) * DTYPES[dtype].bits / 8 + 4 * m * n
+    operands = (m * k + k * n + m * n) * dtypes.DTYPES[dtype].bits / 8 + 4 * m * n
     room = max(0, free_bytes * (1 - SPARE_SHARE) - SPARE_BYTES - operands)
     ring_bytes = int(min(memory * free_bytes, room) if memory and memory <= 1 else memory or 0)
     params = size_params(shape) | {"dtype": dtype, "seconds": seconds, "memory": memory}
@@ -81,16 +78,10 @@ def _measure(runner: Runner, seconds: float, dtype: str, memory: float | None) -
     assert telemetry
     with interrupts.deferred() as stop:
         try:
-            result = runner.measure(
-                "sustain",
-                params,
-                f"{dtype} load",
-                telemetry=telemetry,
-                watch=_Watcher(telemetry, dtype, stop.is_set),
-                labels=("size", "memory"),
-                ring_bytes=ring_bytes,
-                library=libraries.cublas_path(),
-            )
+            watch, library = _Watcher(telemetry, dtype, stop.is_set), libraries.cublas_path()
+            given: Params = {"ring_bytes": ring_bytes, "library": library, "watch": watch}
+            title, labels = f"{dtype} load", ("size", "memory")
+            result = runner.measure("sustain", params, title, labels, telemetry=telemetry, **given)
         except VerificationError as error:
             result = runner.wrong_row("sustain", params, error)
     series = telemetry.series[:-1] or telemetry.series  # the last is from after the load
@@ -120,7 +111,7 @@ def _conclude(runner: Runner, result: Result) -> Result:
     rates = [result["flops"] / time_s / 1e12 for time_s in result["samples_s"]]
     clocks = result.get("clock_samples_mhz") or [None] * len(rates)
     result |= readings.settling(result["times_s"], rates, clocks, result["burst_tflops"])
-    runner.add_ceiling(result, GEMM)
+    runner.add_ceiling(result, dtypes.GEMM)
     codes = {f["code"] for f in judge.conclusions(result | {"system": runner.system})["findings"]}
     result["fell_because"] = result["fell_at_s"] and next((c for c in CAUSES if c in codes), None)
     watts = result["power_w"] = (result["telemetry"] or {}).get("power_w")
@@ -142,12 +133,8 @@ def _evidence(e: Evidence) -> list[Evidence]:
 
 
 KIND = Kind(
-    "sustain",
-    run=sustain,
-    view=view.blocks,
-    plots=(view.timeline, charts.gap),
-    row=MEASURED
-    | {
+    "sustain", run=sustain, view=view.blocks, plots=(view.timeline, charts.gap),
+    row=MEASURED | {
         "params": MATMUL,
         "flops tflops burst_tflops settled_tflops burst_clock_mhz? settled_clock_mhz?": POSITIVE,
         "elapsed_s products tested_bytes fell_at_s? gflops_per_watt?": AMOUNT,
@@ -156,10 +143,7 @@ KIND = Kind(
         "settled": bool,
         "fell_because?": str,
     },
-    figure="settled_tflops",
-    job=("dtype",),
-    chooses=lambda result: True,
-    evidence=_evidence,
-    rules=(CLOCK, CEILINGS, WORK),
+    figure="settled_tflops", job=("dtype",), chooses=lambda result: True,
+    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK),
     part=Part(100, _in_checkup, view.summary),  # last, because it leaves the card hot
-)
+)  # fmt: skip

@@ -61,9 +61,8 @@ def timeline(result: ResultDict) -> charts.Panels:
 
     def paint(*all_axes: charts.Axes) -> None:
         for axes, (unit, points) in zip(all_axes, strips.items(), strict=True):
-            axes.plot(
-                *zip(*points, strict=True), color=charts.ORANGE if unit == "TFLOPS" else charts.BLUE
-            )
+            colour = charts.ORANGE if unit == "TFLOPS" else charts.BLUE
+            axes.plot(*zip(*points, strict=True), color=colour)
             axes.set(ylabel=unit, ylim=(0, 1.15 * max(value for _, value in points)))
         all_axes[-1].set_xlabel("seconds")
 

@@ -8,13 +8,11 @@ from gpubench import arguments, devices, ranges, schema
 from gpubench.arguments import MAX_DIMENSION, Count, DeviceName, Shape, Size
 from gpubench.commands.matmul.measure import matmul_params, matmul_row, read_options, size_params
 from gpubench.commands.sweep import view
-from gpubench.devices import CPU
-from gpubench.errors import InputValueError
+from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
 from gpubench.output import progress
 from gpubench.result import Result
 from gpubench.runner import Runner
-from gpubench.schema import MATMUL
 
 Sizes = Count | Iterable[Size]
 
@@ -57,13 +55,11 @@ def sweep(
     axes = [ranges.counts(*given, MAX_DIMENSION) for given in (("m", m), ("n", n), ("k", k))]
     bases = ranges.shapes("sizes", sizes)
     if not bases and any(axes) and not all(axes):
-        raise InputValueError(
-            "m, n and k replace parts of a size; give all three, or sizes as well"
-        )
+        raise InputError("m, n and k replace parts of a size; give all three, or sizes as well")
 
     both = str(device).strip().lower() == "both"
     target = devices.resolve("auto" if both else device)
-    targets = [CPU, target] if both and target.gpu is not None else [target]
+    targets = [devices.CPU, target] if both and target.gpu is not None else [target]
     default = DEFAULT_CPU_SIZES if targets[0].gpu is None else DEFAULT_SIZES
     shapes = _combine(bases or ranges.shapes("sizes", default), axes, len(dtypes) * len(targets))
 
@@ -84,22 +80,14 @@ def _combine(bases: list[Shape], axes: list[list[int]], repeats: int) -> list[Sh
     bases = bases[:1] if all(axes) else bases
     rows = len(bases) * math.prod(len(axis) or 1 for axis in axes) * repeats
     if rows > ranges.MAX_VALUES:
-        raise InputValueError(
-            f"that makes {rows:,} rows; a sweep takes {ranges.MAX_VALUES:,} at most"
-        )
-    combined = (
-        (m, n, k)
-        for base in bases
-        for m, n, k in itertools.product(*(a or [b] for a, b in zip(axes, base, strict=True)))
-    )
+        raise InputError(f"that makes {rows:,} rows; a sweep takes {ranges.MAX_VALUES:,} at most")
+    choices = ([a or [b] for a, b in zip(axes, base, strict=True)] for base in bases)
+    combined = ((m, n, k) for sizes in choices for m, n, k in itertools.product(*sizes))
     return list(dict.fromkeys(combined))
 
 
 KIND = Kind(
-    "sweep",
-    run=sweep,
-    view=view.blocks,
-    plots=(view.rate_by_size,),
-    keys=schema.rows("matmul", MATMUL),
+    "sweep", run=sweep, view=view.blocks, plots=(view.rate_by_size,),
+    keys=schema.rows("matmul", schema.MATMUL),
     command=Command(several=["sizes", "dtype", "m", "n", "k"]),
-)
+)  # fmt: skip

@@ -3,20 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpubench import arguments
+from gpubench import dtypes, schema
 from gpubench.analysis.rules.ceiling import CEILINGS
 from gpubench.analysis.rules.clock import CLOCK
-from gpubench.arguments import Count, DeviceName
+from gpubench.arguments import Count, DeviceName, shown
 from gpubench.commands.kernel import work
 from gpubench.commands.timeit import view
 from gpubench.commands.timeit.rules import FUNCTION
-from gpubench.dtypes import GEMM
-from gpubench.errors import InputTypeError, InputValueError
+from gpubench.errors import InputError, InputTypeError
 from gpubench.kinds import Kind
 from gpubench.output import charts
 from gpubench.result import Result
 from gpubench.runner import running
-from gpubench.schema import AMOUNT, DTYPE
 
 
 def timeit(
@@ -53,14 +51,12 @@ def timeit(
     with running("timeit", device, needs_gpu=True) as runner:
         function()  # it may compile or load, which is not to be timed
         given: dict[str, Any] = {"function": function, "reps": work.MAX_SAMPLES, "stream": handle}
-        result = runner.measure(
-            "user_function", params, params["name"], labels=("dtype", "name"), **given
-        )
+        result = runner.measure("user_function", params, params["name"], ("dtype", "name"), **given)
     on_device = result["timed_by"] == "device"
     result |= {"benchmark": "timeit", "device_s": result["median_s"] if on_device else None}
     waits = result["synchronises"] or not on_device
     result["launch_bound"] = not waits and result["host_s"] > result["median_s"]
-    work.add_ceilings(runner, result, GEMM)
+    work.add_ceilings(runner, result, dtypes.GEMM)
     return runner.conclude(result)
 
 
@@ -70,27 +66,19 @@ def _stream_handle(stream: Any) -> int:
     for attribute in ("cuda_stream", "ptr", "handle", "value"):  # PyTorch, CuPy, Numba, ctypes
         stream = getattr(stream, attribute, stream)
     if isinstance(stream, str | float) or not (stream is None or hasattr(stream, "__int__")):
-        raise InputTypeError(
-            f"stream must be a library's stream or its handle, not {arguments.shown(stream)}"
-        )
+        raise InputTypeError(f"stream must be a stream or its handle, not {shown(stream)}")
     handle = int(stream or 0)
     if not (0 <= handle <= 2 or 4096 <= handle < 2**63):
-        raise InputValueError(f"{handle} is not a stream's handle; pass the stream itself")
+        raise InputError(f"{handle} is not a stream's handle; pass the stream itself")
     return handle
 
 
 KIND = Kind(
-    "timeit",
-    run=timeit,
-    view=view.blocks,
-    plots=(charts.samples,),
+    "timeit", run=timeit, view=view.blocks, plots=(charts.samples,),
     row=work.ROW
-    | {"params": {"name": str, "dtype": DTYPE}, "host_s wall_s": AMOUNT}
+    | {"params": {"name": str, "dtype": schema.DTYPE}, "host_s wall_s": schema.AMOUNT}
     | {"timed_by": str, "synchronises launch_bound": bool},
-    figure=work.figure,
-    job=("name", "dtype"),
-    detail=("flops", "bytes"),
-    evidence=work.evidence,
-    rules=(FUNCTION, CLOCK, CEILINGS),
+    figure=work.figure, job=("name", "dtype"), detail=("flops", "bytes"),
+    evidence=work.evidence, rules=(FUNCTION, CLOCK, CEILINGS),
     command=None,
-)
+)  # fmt: skip

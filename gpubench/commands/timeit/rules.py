@@ -1,9 +1,8 @@
 """Rules about how the user's own function launches its work."""
 
-from gpubench import units
+from gpubench import schema, units
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules import Outcome, Rules
-from gpubench.schema import FIXABLE, NORMAL
+from gpubench.analysis.rules.rule import Outcome, Rules
 
 FUNCTION = Rules()
 
@@ -11,21 +10,15 @@ FUNCTION = Rules()
 @FUNCTION.rule(applies=lambda e: e.row["timed_by"] == "host", supersedes=("synchronises",))
 def other_stream(e: Evidence) -> Outcome:
     message = "Some or all of the work was not on the given stream, so this is the host's time"
-    return (
-        NORMAL,
-        f"{message} until the whole GPU was idle.",
-        "If it uses one stream, pass that as stream.",
-    )
+    advice = "If it uses one stream, pass that as stream."
+    return schema.NORMAL, f"{message} until the whole GPU was idle.", advice
 
 
 @FUNCTION.rule(applies=lambda e: e.row["synchronises"])
 def synchronises(e: Evidence) -> Outcome:
     message = "The function waits for the GPU, or fills its queue, so the device's time includes"
-    return (
-        NORMAL,
-        f"{message} the host's gaps.",
-        "Take out .item(), copies to the host and the like.",
-    )
+    advice = "Take out .item(), copies to the host and the like."
+    return schema.NORMAL, f"{message} the host's gaps.", advice
 
 
 @FUNCTION.rule(applies=lambda e: e.row["launch_bound"])
@@ -35,4 +28,4 @@ def launch_bound(e: Evidence) -> Outcome:
     advice = (
         "Launch more work at once, or replay a graph. If it waits for another stream, pass that."
     )
-    return FIXABLE, f"{message}, so the launches are the limit.", advice
+    return schema.FIXABLE, f"{message}, so the launches are the limit.", advice

@@ -14,9 +14,8 @@ from gpubench.commands.transfer import view
 from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import LINK_IN_USE, MEASURED, POSITIVE
 from gpubench.system import gpu, limits
-from gpubench.system.poller import polling
+from gpubench.system.telemetry import polling
 
 DIRECTIONS = ("to_device", "from_device", "both")
 MEMORIES = ("pinned", "pageable")
@@ -119,19 +118,14 @@ def _evidence(e: Evidence) -> Iterator[Evidence]:
         yield evidence.of_burst(e, transfer_gbps=e.row["gbps"], buffer_bytes=params["size"])
 
 
-_PARAMS = {"op direction memory": str, "size": POSITIVE}
+_PARAMS = {"op direction memory": str, "size": schema.POSITIVE}
 KIND = Kind(
-    "transfer",
-    run=transfer,
-    view=view.blocks,
-    plots=(view.copy_bars,),
-    keys=schema.rows("transfer", _PARAMS) | {"link?": LINK_IN_USE},
-    row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
+    "transfer", run=transfer, view=view.blocks, plots=(view.copy_bars,),
+    keys=schema.rows("transfer", _PARAMS) | {"link?": schema.LINK_IN_USE},
+    row=schema.MEASURED | {"params": _PARAMS, "gbps": schema.POSITIVE},
     figure=lambda row: "median_s" if row["params"]["op"] == "latency" else "gbps",
     job=("op", "direction", "memory", "size"),
     drift=lambda row: 0.15,  # with where the host's buffer lies
-    evidence=_evidence,
-    rules=(MEMORY,),
-    part=Part(3, _in_checkup, view.summary),
+    evidence=_evidence, rules=(MEMORY,), part=Part(3, _in_checkup, view.summary),
     command=Command(several=["size", "direction", "memory"]),
-)
+)  # fmt: skip

@@ -12,8 +12,12 @@ DIRECTIONS = {"to_device": "to the GPU", "from_device": "from the GPU", "both": 
 WAYS = {"to_device": "in", "from_device": "out", "both": "both ways"}
 
 
-def _way(params: Params) -> str:
-    return DIRECTIONS.get(params["direction"]) or str(params["direction"])
+def _label(params: Params) -> str:
+    return f"{params['memory']}, {_way(params)}"
+
+
+def _way(params: Params, words: dict[str, str] = DIRECTIONS) -> str:
+    return words.get(params["direction"]) or str(params["direction"])
 
 
 def _cells(row: Row) -> list[str]:
@@ -39,26 +43,20 @@ def blocks(result: ResultDict) -> list[Block]:
         Heading(f"Copies between the host and {parts.device(result)}, checked"),
         Table(["Direction", "Memory", "Size", "Time", "GB/s", "Of the link"], cells, 2).trimmed(),
         Sentence(note),
-        *parts.notes(result, lambda p: f"{p['memory']}, {_way(p)}"),
+        *parts.notes(result, _label),
     ]
 
 
 def copy_bars(result: ResultDict) -> charts.Panels:
-    bars = [
-        charts.rate_bar(f"{p['memory']}, {_way(p)}", row, "gbps")
-        for row in parts.measured(result, "transfer")
-        if (p := row["params"])["op"] == "bandwidth"
-    ]
-    return charts.chart(
-        "Transfers", "GB/s" + "; grey is the link's rate" * bool(result["link"]), bars
-    )
+    rows = parts.measured(result, "transfer", op="bandwidth")
+    bars = [charts.rate_bar(_label(row["params"]), row, "gbps") for row in rows]
+    axis = "GB/s" + "; grey is the link's rate" * bool(result["link"])
+    return charts.chart("Transfers", axis, bars)
 
 
 def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
     link = checkup["link"] and "on PCIe Gen{generation} x{width}".format(**checkup["link"])
     for label, memory in (("Copies", "pinned"), ("Pageable", "pageable")):
         rows = parts.measured(checkup, "transfer", op="bandwidth", memory=memory)
-        rates = (
-            f"{units.number(r['gbps'])} GB/s {WAYS.get(r['params']['direction'])}" for r in rows
-        )
+        rates = (f"{units.number(r['gbps'])} GB/s {_way(r['params'], WAYS)}" for r in rows)
         yield label, joined(*rates, memory == "pinned" and link)

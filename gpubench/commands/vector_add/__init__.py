@@ -2,12 +2,11 @@
 
 from typing import Any
 
-from gpubench import arguments, schema
+from gpubench import arguments, devices, schema
 from gpubench.arguments import MAX_ELEMENTS, Count, DeviceName
 from gpubench.commands.latency import measure_context
 from gpubench.commands.vector_add import view
 from gpubench.commands.vector_add.steps import STEPS, conclusions, parts
-from gpubench.devices import CPU
 from gpubench.kinds import Kind
 from gpubench.result import Result
 from gpubench.runner import Runner, running
@@ -49,7 +48,7 @@ def vector_add(
             start = runner.attempt("latency", {}, lambda: measure_context(runner))
             gpu["parts_s"] = parts(gpu, start["median_s"])
             gpu["startup_reason"] = start.get("reason")
-        host = Runner(CPU, runner.threads)
+        host = Runner(devices.CPU, runner.threads)
         cpu = host.measure("vector_add", params | {"memory": "pageable"}, "vector add")
         cpu["parts_s"] = parts(cpu, cpu["phases_s"]["startup"])
     rows = [cpu, gpu] if gpu else [cpu]
@@ -58,18 +57,12 @@ def vector_add(
 
 _PARAMS = {"n work": POSITIVE, "memory": str}
 KIND = Kind(
-    "vector_add",
-    run=vector_add,
-    view=view.blocks,
-    plots=(view.step_bars,),
-    keys=schema.rows("vector_add", _PARAMS, {"parts_s": {f"{step}?": AMOUNT for step in STEPS}})
-    | {
+    "vector_add", run=vector_add, view=view.blocks, plots=(view.step_bars,),
+    keys=schema.rows("vector_add", _PARAMS, {"parts_s": {f"{step}?": AMOUNT for step in STEPS}}) | {
         "params": _PARAMS,
         "summary": str,
         "speedup? speedup_with_transfers? speedup_kernel?": POSITIVE,
     },
     row=MEASURED | {"params": _PARAMS, "gbps": POSITIVE},
-    figure="gbps",
-    job=("memory", "n"),
-    detail=("work",),
-)
+    figure="gbps", job=("memory", "n"), detail=("work",),
+)  # fmt: skip

@@ -18,11 +18,8 @@ STEPS = {
 
 
 def parts(result: ResultDict, startup_s: float | None) -> dict[str, float | None]:
-    own = {
-        "startup": startup_s,
-        "kernel": result["median_s"],
-        "release": result["phases_s"]["freeing"],
-    }
+    own = {"startup": startup_s, "kernel": result["median_s"]}
+    own["release"] = result["phases_s"]["freeing"]
     return {step: own.get(step, result["phases_s"].get(step)) for step in STEPS}
 
 

@@ -14,10 +14,7 @@ def unmeasured_start(result: ResultDict) -> list[Block]:
 
 def blocks(result: ResultDict) -> list[Block]:
     params, sides = result["params"], result["results"]
-    cells = [
-        [name, *(units.seconds(side["parts_s"][step]) for side in sides)]
-        for step, name in STEPS.items()
-    ]
+    cells = [[STEPS[step], *(units.seconds(s["parts_s"][step]) for s in sides)] for step in STEPS]
     cells.append(["in all", *(units.seconds(whole_s(side)) for side in sides)])
     ratios = {"Kernel alone": "_kernel", "With its copies": "_with_transfers", "Whole program": ""}
     speedups = [(label, result[f"speedup{key}"]) for label, key in ratios.items()]
