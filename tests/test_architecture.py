@@ -1,0 +1,94 @@
+"""The shape of the package: which way imports point, and where a kind's name may stand."""
+
+import ast
+import graphlib
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import gpubench
+from buildsys import extension
+from gpubench import kinds
+from gpubench.analysis import rules
+from gpubench.dtypes import DTYPES, GEMM, UNIT_DTYPES
+from tests.builds import NATIVE
+
+PACKAGE = Path(gpubench.__file__).parent
+# Each may import itself and those before it.
+LAYERS = """version errors dtypes units arguments ranges interrupts schema kinds analysis output
+storage result _core system devices runner commands cli __main__""".split()  # noqa: SIM905
+MODULES = {
+    ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
+    for path in PACKAGE.rglob("*.py")
+    if path != PACKAGE / "__init__.py"
+}
+
+
+def imports(module):
+    """Those of gpubench's modules, inside functions too."""
+    for node in ast.walk(ast.parse(MODULES[module].read_text())):
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("gpubench"):
+            for alias in node.names:
+                full = f"{node.module}.{alias.name}".removeprefix("gpubench.")
+                yield full if full in (*MODULES, "_core") else full.rpartition(".")[0]
+
+
+def test_imports_point_one_way():
+    graph = {module: set(imports(module)) for module in MODULES}
+    assert "analysis.judge" in graph["runner"]
+    for module, used in graph.items():
+        own = LAYERS.index(module.split(".")[0])
+        assert [other for other in used if LAYERS.index(other.split(".")[0]) > own] == [], module
+    graphlib.TopologicalSorter(graph).prepare()  # raises if there is a cycle
+
+
+def test_views_measure_nothing():
+    for module in MODULES:
+        if module.endswith(".view"):
+            used = {other.split(".")[0] for other in imports(module)}
+            assert not used & {"_core", "system", "devices", "runner"}, module
+
+
+def test_c_includes_point_one_way():
+    order = ["base", "kernels", "device", "measure", "bench", "python"]
+    for path in extension.SOURCE.glob("*/*.[ch]*"):
+        lines = [line for line in path.read_text().splitlines() if line.startswith('#include "')]
+        used = [order.index(line.split('"')[1].split("/")[0]) for line in lines]
+        assert max(used, default=0) <= order.index(path.parent.name), path
+
+
+def test_general_code_names_no_kind():
+    # Words that are also keys of results, which general code does read.
+    keys = {"ladder", "kernel"}
+    for module, path in MODULES.items():
+        if module.split(".")[0] in ("analysis", "output", "storage", "cli"):
+            nodes = ast.walk(ast.parse(path.read_text()))
+            words = {node.value for node in nodes if isinstance(node, ast.Constant)}
+            assert not words & (set(kinds.NAMES) - keys), module
+
+
+def test_each_code_has_one_rule_and_is_in_the_manual():
+    sets = [rules.MACHINE, *(each for name in kinds.NAMES for each in kinds.find(name).rules)]
+    every = {rule for each in sets for rule in each}
+    codes = [rule.code for rule in every]
+    assert len(codes) == len(set(codes)) > 25
+    assert {code for rule in every for code in rule.supersedes} <= set(codes)
+    manual = "".join(path.read_text() for path in Path(__file__).parents[1].glob("docs/*.md"))
+    assert [code for code in codes if f"`{code}`" not in manual] == []
+
+
+@pytest.mark.parametrize("name", kinds.NAMES)
+def test_a_declaration_is_under_its_own_name(name):
+    kind = kinds.find(name)
+    assert kind.name == name
+    assert getattr(gpubench, kind.run.__name__) is kind.run
+
+
+def test_the_table_of_dtypes_is_that_of_the_core(builder):
+    sources = [NATIVE / "print_dtypes.c", extension.SOURCE / "base/dtype.c"]
+    printed = subprocess.check_output([builder.link("print_dtypes", sources, [])], text=True)
+    assert printed.splitlines() == [
+        f"{name} {DTYPES[name].bits} {DTYPES[name].result_bits} {DTYPES[name].accumulator}"
+        for name in UNIT_DTYPES[GEMM]
+    ]
