@@ -53,7 +53,7 @@ def idle_runs(targets, count):
             lambda row: row["ceiling"]["percent_at_clock"],
             1,
         ),
-        "best products": (
+        "best matmuls": (
             lambda row: row["params"].get("unit") == "gemm",
             lambda row: row["tflops"],
             3,

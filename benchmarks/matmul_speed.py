@@ -55,7 +55,7 @@ def cpu(targets, rounds, size=4096, reps=5):
         a, b, out = np.random.default_rng(0).uniform(-1, 1, (3, size, size)).astype(dtype)
         ours, theirs = [], []
         for _ in range(rounds):
-            time.sleep(0.2)  # each library's threads spin for a while after its last product
+            time.sleep(0.2)  # each library's threads spin for a while after its last matmul
             ours.append(gpubench.matmul(size, reps, dtype=dtype, device="cpu")["tflops"])
             time.sleep(0.2)
             times_s = [numpy_s(a, b, out) for _ in range(reps + 1)][1:]

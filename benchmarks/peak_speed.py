@@ -1,4 +1,4 @@
-"""peak against its ceilings, and its best bf16 product beside PyTorch's, alternating in one run."""
+"""peak against its ceilings, and its best bf16 matmul beside PyTorch's, alternating in one run."""
 
 import argparse
 import statistics
@@ -40,7 +40,7 @@ def best_product(targets, rounds):
             *(ours["params"]["size"], ours["params"]["layout"], f"{ours['tflops']:.1f}"),
             *(f"{theirs:.1f}", f"{ratios[-1]:.3f}", f"{times_s[-1]:.2f}"),
         )
-    targets.at_least("best bf16 product against PyTorch", statistics.median(ratios), 1.04)
+    targets.at_least("best bf16 matmul against PyTorch", statistics.median(ratios), 1.04)
     targets.at_most("seconds to find it", max(times_s), 3)
 
 

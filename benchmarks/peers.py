@@ -27,7 +27,7 @@ def burst_s(call, runs, reps=10):
 
 
 def product(size, dtype, transposed=False):
-    """PyTorch's product of uniform data: a @ b, or a @ b.T, the layout that suits tensor cores."""
+    """PyTorch's matmul of uniform data: a @ b, or a @ b.T, the layout that suits tensor cores."""
     torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
     if dtype == "int8":
         a, b = torch.randint(-127, 128, (2, size, size), dtype=torch.int8, device="cuda")

@@ -88,7 +88,7 @@ def quantity(name: str, value: object, unit: str, most: float) -> float:
 
 
 def share(name: str, value: object) -> float:
-    """From "5%", 5 or 0.05: a bare number of 1 or more is a percentage."""
+    """A share of 1, from "5%", 5 or 0.05. A bare number of 1 or more is a percentage."""
     marked = isinstance(value, str) and value.strip().endswith("%")
     number = real(name, str(value).strip()[:-1] if marked else value)
     if not 0 <= number <= 100:

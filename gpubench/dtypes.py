@@ -7,11 +7,11 @@ CUDA_CORE, TENSOR_CORE, GEMM = UNITS = ("cuda_core", "tensor_core", "gemm")
 
 class Dtype(NamedTuple):
     bits: int
-    """Of an element of a matmul's inputs, as stored."""
+    """The stored size of one element of a matmul's inputs."""
     result_bits: int
     accumulator: str
     units: tuple[str, ...]
-    """Those of UNITS that some GPU has in it."""
+    """The units that can compute in it, on some GPU."""
     spellings: str
     shape_steps: tuple[int, int, int] = (1, 1, 1)
     """What a matmul's m, n and k must be multiples of."""

@@ -96,7 +96,8 @@ def figure(row: Row) -> str:
 def is_bare_row(result: ResultDict) -> bool:
     """Whether it is a row that its kind's view and `keys` are not meant for."""
     kind = of(result)
-    return "results" not in result and (result["status"] != "ok" or "results" in kind.keys)
+    alone = kind.row is not None and "results" not in result
+    return alone and (result["status"] != "ok" or "results" in kind.keys)
 
 
 def is_chosen(result: ResultDict) -> bool:

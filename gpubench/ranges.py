@@ -67,7 +67,7 @@ def _values(name: str, value: object, read: Reader) -> list[object]:
 
 
 def numbers(name: str, value: object, read: Reader) -> list[int]:
-    """Each value once, in the order given; nothing for None."""
+    """The numbers in a list or a range, each once and in order; none for None."""
     return list(dict.fromkeys(map(read, _values(name, value, read))))
 
 

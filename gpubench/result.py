@@ -54,7 +54,7 @@ class Result(dict[str, Any]):
         raise InputError(f"this {self['benchmark']} result has nothing to plot; print it instead")
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As .json, .csv, .md or .html, by the suffix. A failure leaves an older file whole."""
+        """Saves as .json, .csv, .md or .html, by the suffix. A failure leaves an old file whole."""
         from gpubench.storage import writer
 
         writer.save(self, path)

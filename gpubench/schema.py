@@ -6,7 +6,7 @@ dict. A dict's key names one or more keys: "a?" may be null, and "a*" may also b
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from gpubench.dtypes import DTYPES
@@ -145,3 +145,19 @@ def checker(spec: Any) -> Check:
 
 def has_shape(params: Params) -> bool:
     return all(params.get(axis) for axis in "mnk")
+
+
+def finding(code: str, message: str, advice: str, severity: str = NORMAL) -> Finding:
+    return {"code": code, "message": message, "advice": advice, "severity": severity}
+
+
+def gravest(verdicts: Iterable[str]) -> str:
+    return max(verdicts, key=VERDICTS.index)
+
+
+def gravest_first(found: Iterable[Finding]) -> list[Finding]:
+    """Keeps one finding of each code: the gravest, or else the first."""
+    by_code: dict[str, Finding] = {}
+    for each in sorted(found, key=lambda each: -VERDICTS.index(each["severity"])):
+        by_code.setdefault(each["code"], each)
+    return list(by_code.values())

@@ -9,7 +9,7 @@ DASH = "-"
 
 
 def number(value: float | None, digits: int = 3) -> str:
-    """At least `digits` significant figures, and no exponent unless it is tiny."""
+    """A number to at least `digits` significant figures, with no exponent unless it is tiny."""
     if value is None:
         return DASH
     if abs(value) < 1e-4:
@@ -39,6 +39,23 @@ def rate_unit(dtype: str | None) -> str:
     return "TOPS" if dtype in DTYPES and DTYPES[dtype].accumulator == "int32" else "TFLOPS"
 
 
+def rate(tflops: float, dtype: str | None, digits: int | None = 3) -> str:
+    """A rate with its unit, in G or M if it is small. No `digits` gives it as it was typed."""
+    scale, prefix = (1, "T") if tflops >= 0.01 else (1e3, "G") if tflops >= 1e-3 else (1e6, "M")
+    figure = number(scale * tflops, digits) if digits else f"{scale * tflops:.4g}"
+    return f"{figure} {prefix}{rate_unit(dtype)[1:]}"
+
+
+def rate_cell(tflops: float | None, dtype: str | None, digits: int = 3) -> str:
+    """For a column of TFLOPS: a rate in any other unit has that beside it."""
+    return rate(tflops, dtype, digits).removesuffix(" TFLOPS") if tflops else DASH
+
+
+def dtype_label(dtype: str) -> str:
+    """For a row or a line among others that are in TFLOPS."""
+    return dtype if rate_unit(dtype) == "TFLOPS" else f"{dtype} ({rate_unit(dtype)})"
+
+
 def percent(value: float | None) -> str:
     return DASH if value is None else f"{value:.1f}%"
 
@@ -48,7 +65,8 @@ def times(ratio: float | None) -> str:
 
 
 def shape_text(shape: Sequence[int]) -> str:
-    return str(shape[0]) if len(set(shape)) == 1 else "x".join(map(str, shape))
+    sides = list(map(str, shape))
+    return sides[0] if len(set(sides)) == 1 else "x".join(sides)
 
 
 def speed_ratio(speedup: float) -> str:

@@ -11,7 +11,8 @@ import pytest
 import gpubench
 from gpubench import _core
 from gpubench.analysis import shapes
-from gpubench.commands import bandwidth, matmul
+from gpubench.commands import bandwidth
+from gpubench.commands.matmul import measure
 from gpubench.runner import Plan
 from gpubench.system import cold_start, libraries, nvml, telemetry
 from tests.builds import Builder
@@ -191,6 +192,6 @@ def nvml_readings(standin, fake_nvml, monkeypatch):
 @pytest.fixture
 def brief(small_shapes, monkeypatch):
     monkeypatch.setattr(Plan, "seconds", lambda *_: 0.02)
-    monkeypatch.setattr(matmul, "shape_for_cpu", lambda *_: (32, 32, 32))
+    monkeypatch.setattr(measure, "shape_for_cpu", lambda *_: (32, 32, 32))
     monkeypatch.setattr(bandwidth, "TUNING_S", 0)
     monkeypatch.setenv("STANDIN_FREE", "1e8")

@@ -213,3 +213,9 @@ def test_on_battery(tmp_path, scope, online, expected):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(f"{text}\n")
     assert host.describe(tmp_path)["on_battery"] is expected
+
+
+def test_a_checkup_of_nothing_is_refused(no_gpu, capsys):
+    assert main(["checkup", "--device", "cpu", "--no-cpu"]) == 2
+    assert main(["checkup", "--no-cpu"]) == 3
+    assert capsys.readouterr().out == ""

@@ -111,6 +111,12 @@ def test_live_commands(command, frozen, nvml_readings, brief, monkeypatch, capsy
     (tmp_path / "k.cu").write_text(BUMP)
     text = run([command, *LIVE[command].split(), "-o", str(tmp_path / "r.json")], capsys)
     result = gpubench.load(tmp_path / "r.json")
+    if "system" in result and command != "show":
+        explained = gpubench.explain(result)
+        assert (explained["verdict"], explained["findings"]) == (
+            result["verdict"],
+            result["findings"],
+        )
     text = text.replace(result.get("summary", "\0"), "#")
     keys = " ".join(sorted(paths(result)))
     columns = rows.to_csv(result).splitlines()[0].replace(",", " ")

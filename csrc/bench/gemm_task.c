@@ -77,7 +77,7 @@ static bool refuse(const gb_gemm_task *task, const char *layout) {
     const gb_gemm *gemm = &task->gemm;
     bool scaled = gemm->alpha != 1 || gemm->beta != 0;
     return GB_FAIL(&task->run->context, GB_ERROR_UNSUPPORTED,
-                   "the library has no %s kernel for this product in %s layout on this GPU; use "
+                   "the library has no %s kernel for this matmul in %s layout on this GPU; use "
                    "layout TN and sizes that are multiples of 16%s, or update cuBLAS",
                    GB_DTYPES[gemm->dtype].name, layout, scaled ? ", without alpha and beta" : "");
 }

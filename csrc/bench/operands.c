@@ -16,8 +16,8 @@ static bool read_scalar(gb_run *run, const char *name, gb_dtype dtype, double *v
     if (!gb_format_holds(format, given)) {
         return GB_FAIL(
             &run->context, GB_ERROR_ARGUMENT,
-            "%s=%g does not fit %s, the type of this product's sums; use a value that does", name,
-            given, GB_FORMATS[format].name);
+            "%s=%g does not fit %s, the type of this matmul's accumulator; use a value that does",
+            name, given, GB_FORMATS[format].name);
     }
     union {
         double f64;
@@ -44,7 +44,7 @@ bool gb_operands_describe_shape(gb_run *run, int64_t m, int64_t n, int64_t k, gb
     if (dtype == GB_DTYPE_COUNT || gb_min(gb_min(batch, m), gb_min(n, k)) < 1 ||
         gb_max(gb_max(batch, m), gb_max(n, k)) > INT32_MAX) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
-                       "a product needs a known dtype and sizes from 1 to 2^31 - 1");
+                       "a matmul needs a known dtype and sizes from 1 to 2^31 - 1");
     }
     gb_format input = GB_DTYPES[dtype].input;
     gb_matrix result = {.format = GB_DTYPES[dtype].output, .batch = batch, .rows = m, .columns = n};
@@ -61,7 +61,7 @@ bool gb_operands_describe_shape(gb_run *run, int64_t m, int64_t n, int64_t k, gb
            read_scalar(run, "beta", dtype, &gemm->beta));
     return gemm->alpha != 0 ||
            GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
-                   "alpha is 0 in %s, and the libraries then skip the product; use another value",
+                   "alpha is 0 in %s, and the libraries then skip the matmul; use another value",
                    GB_DTYPES[dtype].name);
 }
 
@@ -115,7 +115,7 @@ static bool start_conversion(gb_run *run, const gb_matrix *packed, const gb_matr
     if (array->batch != packed->batch || array->rows != packed->rows ||
         array->columns != packed->columns) {
         return GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
-                       "an array's shape does not fit the product");
+                       "an array's shape does not fit the matmul");
     }
     GB_TRY(gb_device_pool(&run->device));
     job->packed = packed;

@@ -105,7 +105,7 @@ static bool check(gb_run *run, void *state, gb_check *outcome) {
     if (wrong > 0) {
         outcome->error = (double)wrong;
         (void)snprintf(outcome->where, sizeof outcome->where,
-                       "counted in values that changed between equal products");
+                       "counted in values that changed between equal matmuls");
         return true;
     }
     self->task.gemm.c.data = self->task.gemm.d.data = self->reference;

@@ -39,7 +39,7 @@ bool gb_cublas_check(gb_context *context, cublasStatus_t status, const char *fun
     case CUBLAS_STATUS_NOT_SUPPORTED:
     case CUBLAS_STATUS_ARCH_MISMATCH:
         return GB_FAIL(context, GB_ERROR_UNSUPPORTED,
-                       "cuBLAS cannot run this product on this GPU (cublasLt%s: %s); try another "
+                       "cuBLAS cannot run this matmul on this GPU (cublasLt%s: %s); try another "
                        "dtype, layout or size",
                        function, gb_cublas.GetStatusString(status));
     default:

@@ -70,7 +70,7 @@ class Chip:
         return self.sm_count * mhz * int(rate) / 1e6 if rate.isdecimal() else None
 
     def sparse_tflops(self, dtype: str) -> float | None:
-        """From Ampere on, tensor cores skip the zeros of a matrix that has two in every four."""
+        """The rating for 2:4 sparse matrices, which tensor cores have from Ampere on."""
         dense = self.tflops(TENSOR_CORE, dtype)
         return 2 * dense if dense and dtype != "fp64" and float(self.capability) >= 8 else None
 
@@ -88,7 +88,7 @@ def datasheet_of_gpu(gpu: GpuInfo) -> datasheets.Datasheet | None:
 
 
 def chip_of_gpu(gpu: GpuInfo) -> Chip | None:
-    """The SMs are always the device's own count, which is how a MIG slice gets its share."""
+    """A live GPU's chip, with the device's own count of SMs, so a MIG slice gets its share."""
     card = datasheet_of_gpu(gpu)
     named = (kind for pattern, kind in KINDS_BY_NAME if re.search(pattern, gpu["name"]))
     kind = card.kind if card else next(named, "")

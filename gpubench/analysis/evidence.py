@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+from gpubench import units
 from gpubench.analysis import ceilings, datasheets, memory, reasons
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.reasons import Reason
@@ -15,11 +16,11 @@ from gpubench.schema import GpuInfo, ResultDict, Row, Values
 
 @dataclass(frozen=True)
 class Evidence:
-    """None is unknown, throughout."""
+    """The facts that the rules read. Any of them may be None, which is unknown."""
 
     row: Row = field(default_factory=dict)
     result: ResultDict = field(default_factory=dict)
-    """That which the row stands in, or the row again."""
+    """The result that holds the row, or the row itself if it stands alone."""
     system: Values = field(default_factory=dict)
     gpu: GpuInfo = field(default_factory=dict)
     name: str = ""
@@ -52,7 +53,7 @@ class Evidence:
     """False if the cache may serve the data but that is worth saying, and None if it is not."""
     transfer_gbps: float | None = None
     link: memory.Link | None = None
-    """As it was seen under load."""
+    """The PCIe link as it was seen under load."""
     best_link: memory.Link | None = None
 
     clock_mhz: float | None = None
@@ -84,6 +85,10 @@ class Evidence:
         ceiling = self.ceiling
         percent = ceiling and (ceiling["percent_at_clock"] or ceiling["percent_of_rated"])
         return percent / 100 if percent else None
+
+    @property
+    def rate_text(self) -> str:
+        return units.rate(self.tflops or 0, self.dtype, digits=None)
 
     @property
     def memory_share(self) -> float | None:
@@ -134,7 +139,7 @@ class Evidence:
 
     @property
     def is_laptop(self) -> bool:
-        """Before Ampere, a laptop's GPU had the desktop card's name."""
+        """Whether it is a laptop's GPU, which before Ampere had the desktop card's name."""
         older = "GeForce" in self.name and ("Max-Q" in self.name or self.on_battery is not None)
         return older or "Laptop" in self.name
 

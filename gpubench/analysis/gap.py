@@ -22,7 +22,7 @@ def steps(e: Evidence, peaks: Iterable[Evidence] = ()) -> list[dict[str, Any]]:
         ("sparse headline", sparse, "needs two zeros in every four elements"),
         ("dense rating", ceiling["rated"], f"{e.chip.sm_count} SMs at {rated_mhz:.0f} MHz"),
         ("ceiling at the clock", at_clock, f"the clock was {e.clock_mhz or 0:.0f} MHz"),
-        ("instruction peak", at_clock * loop, f"a bare loop reaches {loop:.1%} of its ceiling"),
+        ("instruction peak", at_clock * loop, f"the instruction peak is {loop:.1%} of its ceiling"),
         ("best product", at_clock * best, f"the best shape reaches {best:.1%} of its ceiling"),
         ("this product", e.tflops, f"{ceiling['percent_of_rated']:.1f}% of the dense rating"),
     )

@@ -11,11 +11,19 @@ from gpubench import kinds
 from gpubench.analysis import evidence, gap
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import finding, gravest, gravest_first
 from gpubench.analysis.reasons import Reason
 from gpubench.analysis.rules.machine import MACHINE
 from gpubench.analysis.rules.rule import Rule
-from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, Values
+from gpubench.schema import (
+    NORMAL,
+    UNKNOWN,
+    Finding,
+    ResultDict,
+    Values,
+    finding,
+    gravest,
+    gravest_first,
+)
 
 NOT_JUDGED = "not_judged"
 

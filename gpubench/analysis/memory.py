@@ -30,7 +30,7 @@ def line_gbps(generation: int | None, width: int | None) -> float | None:
 
 
 def busiest_link(readings: Iterable[Values]) -> Values | None:
-    """A link slows down when it is idle, so only its fastest reading tells."""
+    """The fastest of a link's readings, since it slows down when it is idle."""
     known = [link for link in readings if line_gbps(link["generation"], link["width"])]
     return max(known, key=lambda link: (link["generation"], link["width"]), default=None)
 

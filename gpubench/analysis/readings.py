@@ -45,7 +45,7 @@ def _reasons(series: Sequence[Values]) -> list[str] | None:
 def summary(
     series: Sequence[Values], judged: Sequence[Values] | None = None
 ) -> dict[str, Any] | None:
-    """Clocks, power and reasons come from the `judged` readings, and the extremes from them all."""
+    """A row's `telemetry`: clocks, power and reasons from `judged`, extremes from the series."""
     judged = series if judged is None else judged
     medians = {k: _known(judged, k) for k in ("clock_mhz", "memory_clock_mhz", "power_limit_w")}
     hardware = reasons.names(reasons.read(_reasons(series) or []) & reasons.HARDWARE)
@@ -68,7 +68,7 @@ def settling(
     clocks_mhz: Sequence[float | None],
     burst: float,
 ) -> dict[str, Any]:
-    """The settled rate is that of the last third."""
+    """The rate and the clock of a load's last third, and whether and when they fell."""
     third = max(1, len(tflops) // 3)
     settled = statistics.harmonic_mean(tflops[-third:])
     before = statistics.harmonic_mean(tflops[-2 * third : -third] or tflops)

@@ -29,20 +29,20 @@ SMALL_CARD_W, POWER_LIMITED_TFLOPS_PER_W = 75, 0.7
 """A slot-powered card is nearly always at its limit, and so is one that is rated for this much."""
 
 POWER_FLOOR = {"small card": 0.3, "other": 0.55}
-"""Of the rating: the least that sustained products on such cards are reported to reach."""
+"""Of the rating: the least that sustained matmuls on such cards are reported to reach."""
 
 GOOD = 0.75
-"""Of the ceiling. A product this fast needs no explanation."""
+"""Of the ceiling. A matmul this fast needs no explanation."""
 
 POOR = {"fp64": 0.4, "fp32": 0.4, "fp8": 0.35, "int8": 0.35, "other": 0.5}
-"""Of the ceiling. Large products reach 90% on 16-bit tensor cores, so sharing the card halves that.
+"""Of the ceiling. Large matmuls reach 90% on 16-bit tensor cores, so sharing the card halves that.
 Libraries reach 60% on CUDA cores, and can stop there in 8 bits."""
 
 POOR_LOOP = 0.75
 """Of the ceiling, for the fp32 loop, which reaches 99% when it has the card to itself."""
 
 SHORT_S, FEW_WAVES, THIN = 100e-6, 2, 256
-"""A product is small if it would take less than this at the ceiling, as starting and draining take
+"""A matmul is small if it would take less than this at the ceiling, as starting and draining take
 some microseconds; if it has fewer 128 x 128 tiles than this for each SM; or if a side is this
 thin."""
 
@@ -59,13 +59,13 @@ BOOST_HEADROOM = {"laptop": 1.6, "desktop": 1.4, "other": 1.03}
 """How far above the rated clock a card runs by itself. An RTX 2080 Ti goes from 1545 to 2100."""
 
 MEMORY_HEADROOM, FASTEST_CACHE, POOR_MEMORY = 1.15, 10, 0.6
-"""Of the pins' rate: an overclock; the most that L2 gives; and less than ECC on GDDR explains."""
+"""Of the theoretical bandwidth: an overclock; the most from L2; less than ECC on GDDR explains."""
 
 NARROW_LINK = 0.3
 """Of the card's best link. One generation or half the lanes less is common, and costs little."""
 
 NOISY = 0.1
-"""Deviation over median. A quiet device stays under 2%."""
+"""Deviation over median. A stable device stays under 2%."""
 
 ABOVE_CEILING = 1.02
 """Of a ceiling, for gpubench's own rates. The clock is read just outside the sample, which can put

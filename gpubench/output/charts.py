@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gpubench import kinds, units
+from gpubench.output import parts
 from gpubench.output.page import plain
 from gpubench.schema import Params, ResultDict, Row
 
@@ -73,11 +74,9 @@ def time_bar(label: str, time_s: float, marked: bool = False) -> Bar:
 
 
 def gap(result: ResultDict) -> Panels:
-    steps = result.get("ladder") or []
-    bars = [
-        Bar(s["step"], s["tflops"], units.number(s["tflops"]), None, s is steps[-1]) for s in steps
-    ]
-    return chart("Where the FLOPS went", "TFLOPS", bars)
+    steps = [(parts.reworded(step["step"]), step["tflops"]) for step in result.get("ladder") or ()]
+    bars = [Bar(name, rate, units.number(rate), None, name == steps[-1][0]) for name, rate in steps]
+    return chart("Where the FLOPS went", units.rate_unit(str(result["params"].get("dtype"))), bars)
 
 
 def draw_lines(axes: Axes, lines: Mapping[str, Points]) -> None:

@@ -29,7 +29,7 @@ STYLE = """
 
 
 def escaped(text: str) -> str:
-    """A dollar is kept apart from its neighbours, or a notebook would typeset what lies between."""
+    """Text as HTML. A dollar is set apart, or a notebook would typeset what follows it."""
     return html.escape(plain(text)).replace("$", "<span>$</span>")
 
 

@@ -33,7 +33,7 @@ class Table:
     labels: int = 1
 
     def trimmed(self) -> "Table":
-        """Without the columns of numbers that are all unknown."""
+        """The table without those columns of numbers in which all are unknown."""
         known = [any(row[i] != DASH for row in self.rows) for i in range(len(self.header))]
         kept = [column for column, used in enumerate(known) if used or column <= self.labels]
         header, *rows = ([row[column] for column in kept] for row in (self.header, *self.rows))
@@ -44,10 +44,10 @@ Block = Heading | Sentence | Fields | Table
 
 
 def plain(text: str) -> str:
-    """Names come from drivers, files and users, so control characters are shown, not obeyed."""
+    """Escapes control characters, since names come from drivers, files and users."""
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
 def joined(*parts: object, separator: str = ", ") -> str:
-    """The parts that are known."""
+    """Joins the parts, leaving out those that are empty or unknown."""
     return separator.join(str(part) for part in parts if part)

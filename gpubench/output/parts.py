@@ -1,14 +1,25 @@
 """Pieces that several views share."""
 
+import re
 from collections.abc import Callable
 
 from gpubench import kinds, units
-from gpubench.analysis import findings, judge, reasons
+from gpubench.analysis import judge, reasons
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import Finding, Params, ResultDict, Row, Values
 
 CEILING_HEADER = ["MHz", "Of ceiling", "Of rated"]
 MOST_REASONS = 8
+MEANINGS = {
+    "normal": "nothing is wrong",
+    "fixable": "there is something that you can put right",
+    "faulty": "the card or its supply has a fault",
+    "suspect": "the number cannot be right",
+    "unknown": "there is not enough to judge by",
+}
+REWORDED = {"best product": "best matmul", "this product": "this matmul"}
+REWORDED["a bare loop reaches"] = "the instruction peak is"
+"""The words that are shown for those that a gap's steps are stored with."""
 
 
 def shape(params: Params) -> str:
@@ -31,7 +42,7 @@ def share(row: Row, key: str = "percent_of_rated") -> str:
 
 
 def rate_at_clock(row: Row, prefix: str = "") -> str:
-    rate = f"{units.number(row[f'{prefix}tflops'])} {units.rate_unit(row['params']['dtype'])}"
+    rate = units.rate(row[f"{prefix}tflops"], row["params"]["dtype"])
     return f"{rate} at {row[f'{prefix}clock_mhz']:.0f} MHz" if row[f"{prefix}clock_mhz"] else rate
 
 
@@ -67,19 +78,27 @@ def notes(result: ResultDict, label: Callable[[ResultDict], str]) -> list[Block]
 
 def verdict(result: ResultDict) -> list[Sentence]:
     word = result.get("verdict")
-    return [Sentence(f"Verdict: {word}, {findings.MEANINGS[word]}.", strong=True)] if word else []
+    return [Sentence(f"Verdict: {word}, {MEANINGS[word]}.", strong=True)] if word else []
+
+
+def reworded(text: str) -> str:
+    return re.sub("|".join(REWORDED), lambda found: REWORDED[found[0]], text)
 
 
 def gap(result: ResultDict) -> list[Block]:
-    def loss(step: Values) -> str:
+    def cells(step: Values) -> list[str]:
         lost = step["loss_tflops"]
-        return "" if lost is None else ("-" if lost > 0 else "+") + units.number(abs(lost))
+        loss = "" if lost is None else ("-" if lost > 0 else "+") + units.number(abs(lost))
+        return [
+            reworded(step["step"]),
+            reworded(step["evidence"]),
+            units.number(step["tflops"]),
+            loss,
+        ]
 
-    rows = [
-        [s["step"], s["evidence"], units.number(s["tflops"]), loss(s)]
-        for s in result.get("ladder") or ()
-    ]
-    return [Table(["Step", "Evidence", "TFLOPS", "Change"], rows, labels=2)] if rows else []
+    rows = list(map(cells, result.get("ladder") or ()))
+    header = ["Step", "Evidence", units.rate_unit(str(result["params"].get("dtype"))), "Change"]
+    return [Table(header, rows, labels=2)] if rows else []
 
 
 def readings(telemetry: Values | None, **replaced: object) -> str:

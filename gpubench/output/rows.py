@@ -36,14 +36,14 @@ def _row(result: ResultDict) -> dict[str, Any]:
 
 
 def rows(result: ResultDict) -> list[dict[str, Any]]:
-    """One for each measurement, all with the same keys."""
+    """A flat dict for each measurement, all with the same keys."""
     found = [_row(each) for each in result.get("results", [result])]
     keys = dict.fromkeys(key for row in found for key in row)
     return [keys | row for row in found]
 
 
 def _cell(value: object) -> object:
-    """A spreadsheet would run text that starts like a formula."""
+    """Quotes text that starts like a formula, which a spreadsheet would run."""
     if not isinstance(value, str):
         return value
     text = plain(value)

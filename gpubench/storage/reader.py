@@ -57,7 +57,7 @@ def _decode(name: str, data: bytes) -> Any:
 
 @functools.cache
 def _checks(name: str) -> tuple[Check, Check]:
-    """For a whole result of that kind, and for one of its rows."""
+    """The checks of a whole result of that kind, and of one of its rows."""
     kind = kinds.find(name)
     return checker(kind.keys), checker(kind.row or {})
 
@@ -73,9 +73,9 @@ def _row_fault(row: Row, gpus: int | None) -> str | None:
 
 def _fault(result: ResultDict) -> str | None:
     """The first way in which it differs from what schema.py and its kind declare."""
-    if fault := _ENVELOPE(result) or (
-        not kinds.is_bare_row(result) and _checks(result["benchmark"])[0](result)
-    ):
+    if fault := _ENVELOPE(result) or (result.get("results", ()) is None and " lacks 'results'"):
+        return fault
+    if not kinds.is_bare_row(result) and (fault := _checks(result["benchmark"])[0](result)):
         return fault
     gpus = len(result["system"]["gpus"] or ()) if result.get("system") else None
     for index, row in enumerate(result.get("results") or ()):

@@ -23,7 +23,7 @@ def run(
     variables: Mapping[str, str] | None = None,
     cancelled: threading.Event | None = None,
 ) -> str:
-    """Its output. If it gives none, this raises UnsupportedError with the reason."""
+    """Runs Python with these words and returns its output, or raises UnsupportedError."""
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **(variables or {})}
     # Files, not pipes: a process that is stuck in the driver would never close a pipe.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
@@ -61,7 +61,7 @@ def run(
 def run_json(
     words: Sequence[str], timeout_s: float, cancelled: threading.Event | None = None
 ) -> Any:
-    """The JSON on its last line; a library may have printed before it."""
+    """As `run`, but parses the last line as JSON; a library may have printed before it."""
     return json.loads(run(words, timeout_s, cancelled=cancelled).rpartition("\n")[2])
 
 

@@ -18,12 +18,12 @@ except Error as error:
 
 
 def call(function: str, *arguments: object, timeout_s: float = TIMEOUT_S) -> Any:
-    """One of the core's functions, in a new interpreter."""
+    """Calls one of the core's functions in a new interpreter."""
     return children.run_json(["-c", SCRIPT, function, json.dumps(arguments)], timeout_s)
 
 
 def run(benchmark: str, params: dict[str, Any]) -> dict[str, Any]:
-    """The report's `phases_s` leave out Python's own start."""
+    """Runs a benchmark in a new interpreter. Its `phases_s` leave out Python's own start."""
     try:
         report: dict[str, Any] = call("run", benchmark, params)
     except UnsupportedError as error:

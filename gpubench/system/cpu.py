@@ -62,7 +62,7 @@ def _arm_name(lines: dict[str, str]) -> str | None:
 
 
 def _intel_types(root: Path, lines: dict[str, str], cores: list[list[int]]) -> Counter[str]:
-    """The kernel lists the efficiency cores. Failing that, they are the ones with one thread."""
+    """Counts a hybrid CPU's cores. Unless the kernel says, efficiency cores have one thread."""
     efficient = cpu_list(read(root / "sys/devices/cpu_atom/cpus"))
     mixed = len({len(core) for core in cores}) > 1
     if not efficient and mixed and lines.get("vendor_id") == "GenuineIntel":

@@ -15,7 +15,7 @@ def card(index: int) -> nvml.NvmlDevice:
 
 
 def link_now(managed: nvml.NvmlDevice) -> dict[str, int | None]:
-    """It drops when it is idle."""
+    """The PCIe link's generation and width at this moment; they drop when it is idle."""
     return {
         "generation": managed.read("CurrPcieLinkGeneration") or None,
         "width": managed.read("CurrPcieLinkWidth") or None,
@@ -43,7 +43,7 @@ def describe(index: int) -> dict[str, Any]:
 
 
 def ecc_errors(managed: nvml.NvmlDevice) -> dict[str, int] | None:
-    """Since the driver started."""
+    """The corrected and uncorrected ECC errors since the driver started."""
     counts = {
         name: managed.read("TotalEccErrors", kind, VOLATILE) for name, kind in ECC_KINDS.items()
     }
@@ -51,7 +51,7 @@ def ecc_errors(managed: nvml.NvmlDevice) -> dict[str, int] | None:
 
 
 def _vgpu_licensed(managed: nvml.NvmlDevice) -> bool | None:
-    """None unless this is a virtual GPU that needs a licence."""
+    """Whether a virtual GPU has its licence, or None if it needs none."""
     if managed.read("VirtualizationMode") != VIRTUAL_GPU:
         return None
     listed = managed.read("GridLicensableFeatures")

@@ -35,7 +35,7 @@ def _container(root: Path) -> str | None:
 
 
 def _on_battery(root: Path) -> bool | None:
-    """None without a battery. A mouse's does not count, nor one that drains while plugged in."""
+    """Whether the machine is unplugged, or None with no battery. A mouse's does not count."""
     folders = (root / "sys/class/power_supply").glob("*")
     supplies = [folder for folder in folders if read(folder / "scope") != "Device"]
     states = [read(s / "status") for s in supplies if read(s / "type") == "Battery"]
@@ -57,6 +57,6 @@ def describe(root: Path) -> dict[str, Any]:
 
 
 def environment() -> dict[str, str]:
-    """Results get shared, so a card's UUID is left out."""
+    """The variables that are set, without any card's UUID, since results get shared."""
     found = {name: os.environ[name] for name in VARIABLES if name in os.environ}
     return {name: re.sub(r"(GPU|MIG)-[^,]+", r"\1-...", value) for name, value in found.items()}

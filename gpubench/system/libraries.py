@@ -23,7 +23,7 @@ def _load_cublas() -> str | None:
 
 
 def cublas_path() -> str | None:
-    """None leaves the search, and the message if that fails too, to the core."""
+    """Where cuBLASLt is. None leaves the search, and its error, to the core."""
     try:
         return _load_cublas()
     except RuntimeError:

@@ -44,7 +44,7 @@ def _groups(root: Path, controller: str) -> Iterator[Path]:
 
 
 def cpu_quota(root: Path) -> float | None:
-    """In CPUs."""
+    """The tightest cgroup quota on this process, in CPUs."""
     quotas = []
     for group in _groups(root, "cpu"):
         v1 = f"{read(group / 'cpu.cfs_quota_us')} {read(group / 'cpu.cfs_period_us')}"

@@ -48,6 +48,6 @@ class NvmlDevice:
         return milliwatts / 1000 if milliwatts else None
 
     def read_reasons(self) -> int | None:
-        """Drivers before 535 have only the older name."""
+        """The mask of clock-event reasons. Drivers before 535 have only the older name."""
         mask: int | None = self.read("CurrentClocksEventReasons")
         return self.read("CurrentClocksThrottleReasons") if mask is None else mask

@@ -17,7 +17,7 @@ SM_CLOCK, MEMORY_CLOCK, CORE_SENSOR = 1, 2, 0
 
 
 class Telemetry:
-    """When the series is full, every other reading is dropped, then and from then on."""
+    """A series of readings. When it is full, every other one is dropped, from then on too."""
 
     def __init__(self, card: nvml.NvmlDevice) -> None:
         self.card = card
@@ -76,7 +76,7 @@ class Telemetry:
 
 
 def _absorb(kept: dict[str, Any], dropped: dict[str, Any]) -> None:
-    """What is rare and matters outlives the reading that saw it."""
+    """Keeps a dropped reading's heat, other processes and hardware reasons in its neighbour."""
     for key in ("temp_c", "other_processes"):
         if dropped[key] is not None:
             kept[key] = max(kept[key] or 0, dropped[key])

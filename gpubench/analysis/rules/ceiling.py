@@ -47,13 +47,13 @@ def above_ceiling(e: Evidence) -> Outcome:
     if e.ceiling and e.tflops and _beats_arithmetic(e):
         at_clock, rated = e.ceiling["at_clock"], e.ceiling["rated"]
         bound = f"is {at_clock:.4g} at {e.clock_mhz:.0f} MHz" if at_clock else f"is {rated:.4g}"
-        message = f"{e.tflops:.4g} TFLOPS in {e.dtype} is beyond this card, whose ceiling {bound}."
+        message = f"{e.rate_text} in {e.dtype} is beyond this card, whose ceiling {bound}."
         if (
             e.dtype == "fp16"
             and not e.live
             and e.tflops <= _most_tflops(e, TENSOR_CORE, "fp16_acc16")
         ):
-            message += " The tool likely summed in fp16."
+            message += " The tool likely used fp16 accumulate."
             advice = "If so, use dtype fp16_acc16."
     elif beats_memory(e) and not (e.live and e.may_be_cached):
         message = f"{e.gbps:.4g} GB/s is above the theoretical {e.theoretical_gbps:.4g}."
@@ -72,7 +72,7 @@ def tf32_as_fp32(e: Evidence) -> Outcome:
     if e.live or not e.ceiling or (e.tflops or 0) > _most_tflops(e, TENSOR_CORE, "tf32"):
         return None
     message = (
-        f"{e.tflops:.4g} TFLOPS is beyond this card's {e.ceiling['rated']:.4g} in fp32, and within "
+        f"{e.rate_text} is beyond this card's {e.ceiling['rated']:.4g} in fp32, and within "
         "its rate in TF32, which keeps 10 bits of fraction. The tool likely used that."
     )
     return SUSPECT, message, "Turn off allow_tf32, and unset NVIDIA_TF32_OVERRIDE."
@@ -85,9 +85,9 @@ def unexplained(e: Evidence) -> Outcome:
     low = e.is_poor or (heavy and (e.share or 1) < limits.POWER_FLOOR["other"])
     # Power throttling accounts for the clock, and not for a low rate at that clock.
     if e.share and low and e.should_reach_ceiling and (e.clock_mhz or not clock.power_cap(e)):
-        message = f"{e.tflops:.4g} TFLOPS is {e.share:.0%} of the ceiling"
+        message = f"{e.rate_text} is {e.share:.0%} of the ceiling"
     elif e.meant_for_memory and (e.memory_share or 1) < limits.POOR_MEMORY:
-        message = f"{e.gbps:.4g} GB/s is {e.memory_share:.0%} of the pins' rate"
+        message = f"{e.gbps:.4g} GB/s is {e.memory_share:.0%} of the theoretical bandwidth"
     else:
         return None
     advice = "Run `gpubench checkup` on the card, to tell the card from the program."

@@ -55,7 +55,9 @@ def thermal(e: Evidence) -> Outcome:
         return (FIXABLE, message, advice) if overheated else None
     heat = f" ({e.temp_c:.0f} C)" if e.temp_c else ""
     heat = heat if _is_hot(e) or not heat else ", likely of the memory or a hot spot,"
-    message = f"Heat{heat} {'' if flagged else 'likely '}brought the clock down{_at_clock(e)}."
+    message = (
+        f"Thermal throttling{heat} {'likely ' * (not flagged)}lowered the clock{_at_clock(e)}."
+    )
     return FIXABLE, message, advice
 
 
@@ -134,10 +136,10 @@ def power_cap(e: Evidence) -> Outcome:
             draw = f", at {e.power_w:.0f} of {e.power_limit_w:.0f} W"
         else:
             draw = f", though it drew only {e.power_w:.0f} of {e.power_limit_w:.0f} W"
-        return NORMAL, f"Power management held the clock down{_at_clock(e)}{draw}.", advice
+        return NORMAL, f"Power throttling lowered the clock{_at_clock(e)}{draw}.", advice
     other = power_brake(e) or thermal(e) or e.on_battery or e.flagged(SET_BY_USER)
     cause = None if other or e.light or _is_stuck(e) else _inferred_cap(e)
-    return (NORMAL, f"{cause} likely held the clock down{_at_clock(e)}.", advice) if cause else None
+    return (NORMAL, f"{cause} likely caused throttling{_at_clock(e)}.", advice) if cause else None
 
 
 @CLOCK.rule(applies=lambda e: not e.light, supersedes=EXPLAINS, prefers=lambda e: not e.burst)

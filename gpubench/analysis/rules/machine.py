@@ -1,9 +1,8 @@
 """Rules about the machine, which hold whatever is measured on it."""
 
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import finding
 from gpubench.analysis.rules.rule import Outcome, Rules
-from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN, Finding
+from gpubench.schema import FAULTY, FIXABLE, NORMAL, UNKNOWN, Finding, finding
 
 MACHINE = Rules()
 

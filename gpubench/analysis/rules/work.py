@@ -42,7 +42,7 @@ def shared_gpu(e: Evidence) -> Outcome:
     slow = fair_work and fair_ceiling and e.should_reach_ceiling and e.is_poor
     advice = "Find it with `nvidia-smi`, and measure again when it has finished."
     if e.busy_before_percent:
-        busy = f"The GPU was already {e.busy_before_percent}% busy at the start"
+        busy = f"Utilization was already {e.busy_before_percent}% at the start"
         return FIXABLE, f"{busy}, likely with another process.", advice
     if e.other_processes and (slow or (e.noise or 0) > limits.NOISY):
         sign = f"at {100 * (e.share or 0):.0f}% of its ceiling" if slow else "unevenly"
@@ -65,7 +65,7 @@ def misaligned_shape(e: Evidence) -> Outcome:
     advice = f"Pad it to {padded}."
     need = "need rows of whole 16-byte pieces"
     if e.padded_tflops and e.tflops:
-        rates = f"Size {size} gives {e.tflops:.4g} TFLOPS and {padded} gives {e.padded_tflops:.4g}"
+        rates = f"Size {size} gives {e.rate_text} and {padded} gives {e.padded_tflops:.4g}"
         gains = e.padded_tflops > limits.PADDED_GAIN * e.tflops
         return (FIXABLE, f"{rates}, because the fast kernels {need}.", advice) if gains else None
     tiny = (e.live and e.is_small) or min(e.shape) < limits.ROW_BYTES
@@ -83,7 +83,7 @@ def small_problem(e: Evidence) -> Outcome:
         f"reaches {100 * (e.share or 0):.2g}% of the ceiling."
     )
     if min(e.shape) < limits.THIN < max(e.shape) / 4:
-        message += " So thin a product is bound by memory."
+        message += " So thin a matmul is memory-bound."
     return FIXABLE, message, "Use larger matrices, or batch many of them."
 
 
@@ -109,7 +109,7 @@ def no_tensor_cores(e: Evidence) -> Outcome:
 def sparse_rating(e: Evidence) -> Outcome:
     if not e.chip or not e.ceiling or not _expects_more(e) or not e.on_tensor_cores:
         return None
-    # On a half-rate card, twice the fp16 rating is better known as the rate with fp16 sums.
+    # On a half-rate card, twice the fp16 rating is better known as the rate with fp16 accumulate.
     if e.dtype == "fp16" and _expects(e, e.chip.tflops(TENSOR_CORE, "fp16_acc16")):
         return None
     dtypes = (e.dtype or "", *UNIT_DTYPES[TENSOR_CORE])
@@ -128,11 +128,11 @@ def half_rate(e: Evidence) -> Outcome:
     if not _has_half_rate(e) or not e.ceiling or not (_expects_more(e) or e.dtype == "fp16"):
         return None
     message = (
-        f"This card's tensor cores run at half rate when they sum in fp32, so its rating in "
+        f"This card's tensor cores run at half rate with fp32 accumulate, so its rating in "
         f"{e.dtype} is {e.ceiling['rated']:.4g}."
     )
     if e.chip and e.chip.kind == "geforce":
-        return NORMAL, message, "They run at full rate with fp16 sums, and in int8."
+        return NORMAL, message, "They run at full rate with fp16 accumulate, and in int8."
     return NORMAL, message, "That is by design."
 
 

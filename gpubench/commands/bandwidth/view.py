@@ -20,13 +20,17 @@ def _cells(row: Row) -> list[str]:
 def blocks(result: ResultDict) -> list[Block]:
     rows = result["results"]
     cells = list(map(_cells, rows))
-    pins = _theoretical_gbps(rows)
+    rated = _theoretical_gbps(rows)
     cpus = next((row["params"]["threads"] for row in rows if "threads" in row["params"]), None)
     cache = result["cache_bytes"] and f"the cache holds {units.size(result['cache_bytes'])}"
-    facts = joined(pins and f"the pins carry {pins:.0f} GB/s", cpus and f"{cpus} threads", cache)
+    facts = joined(
+        rated and f"the theoretical bandwidth is {rated:.0f} GB/s",
+        cpus and f"{cpus} threads",
+        cache,
+    )
     return [
         Heading(f"Memory bandwidth of {parts.device(result)}, answers checked"),
-        Table(["Op", "Data in", "Size", "GB/s", "Of the pins"], cells, labels=2).trimmed(),
+        Table(["Op", "Data in", "Size", "GB/s", "Of theoretical"], cells, labels=2).trimmed(),
         Sentence(joined("Reads and writes both count", facts, separator="; ") + "."),
         *parts.notes(result, lambda p: f"{p['op']} {units.size(p['size'])}"),
     ]
@@ -34,7 +38,7 @@ def blocks(result: ResultDict) -> list[Block]:
 
 def op_bars(result: ResultDict) -> charts.Panels:
     rows = [] if result["params"].get("sizes") else parts.measured(result, "bandwidth")
-    axis = "GB/s" + "; grey is the pins' rate" * any(row["ceiling"] for row in rows)
+    axis = "GB/s" + "; grey is the theoretical bandwidth" * any(row["ceiling"] for row in rows)
     bars = [charts.rate_bar(row["params"]["op"], row, "gbps") for row in rows]
     return charts.chart("Memory bandwidth", axis, bars)
 
@@ -48,7 +52,7 @@ def bandwidth_by_size(result: ResultDict) -> charts.Panels:
     def paint(axes: charts.Axes) -> None:
         charts.draw_lines(axes, lines)
         charts.mark(axes, "the cache's size", x=result["cache_bytes"])
-        charts.mark(axes, "the pins' rate", y=_theoretical_gbps(rows))
+        charts.mark(axes, "the theoretical bandwidth", y=_theoretical_gbps(rows))
         axes.set(xlabel="bytes", ylabel="GB/s", ylim=0)
 
     if lines:

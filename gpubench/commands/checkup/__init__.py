@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Any
 
 from gpubench import arguments, devices, errors
-from gpubench.analysis.findings import finding
 from gpubench.analysis.rules.machine import no_gpu
 from gpubench.arguments import DeviceName
 from gpubench.commands.checkup import view
@@ -12,7 +11,7 @@ from gpubench.errors import InputError
 from gpubench.kinds import Kind
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, running
-from gpubench.schema import LINK_IN_USE, ON_DEVICE, POSITIVE, UNKNOWN, Params
+from gpubench.schema import LINK_IN_USE, ON_DEVICE, POSITIVE, UNKNOWN, Params, finding
 
 
 def checkup(*, full: bool = False, cpu: bool = True, device: DeviceName = "auto") -> Result:

@@ -9,14 +9,8 @@ from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import Params, ResultDict
 
-STEPS = {
-    "sparse headline": "sparse",
-    "dense rating": "dense",
-    "ceiling at the clock": "at the clock",
-    "instruction peak": "loop",
-    "best product": "best",
-    "this product": "sustained",
-}
+STEPS = {"sparse headline": "sparse", "dense rating": "dense", "this product": "sustained"}
+STEPS |= {"ceiling at the clock": "at the clock", "best product": "best matmul"}
 
 
 def all_parts() -> list[tuple[str, kinds.Part]]:

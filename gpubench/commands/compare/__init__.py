@@ -1,9 +1,8 @@
-"""compare: the same product on the CPU and on the GPU."""
+"""compare: the same matmul on the CPU and on the GPU."""
 
 from typing import Any
 
 from gpubench import arguments, devices, schema
-from gpubench.analysis.findings import finding
 from gpubench.arguments import Count, DeviceName, Size
 from gpubench.commands.compare import view
 from gpubench.commands.matmul import measure
@@ -11,7 +10,7 @@ from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
 from gpubench.result import Result
 from gpubench.runner import Runner, running
-from gpubench.schema import MATMUL, POSITIVE
+from gpubench.schema import MATMUL, POSITIVE, finding
 
 AUTO_CPU_S = 2.0
 
@@ -27,7 +26,7 @@ def compare(
     threads: Count | None = None,
     tune: bool = True,
 ) -> Result:
-    """Run the same matrix product on the CPU and the GPU, and give the speed-up.
+    """Run the same matmul on the CPU and the GPU, and give the speed-up.
 
     Args:
         size: n, (m, n, k), or auto for a size that takes the CPU about two seconds.

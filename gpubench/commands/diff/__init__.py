@@ -39,7 +39,7 @@ def diff(old: reader.Source, new: reader.Source, *, threshold: Count = "5%") -> 
 _PAIR: Spec = {"label figure change": str, "old new ratio uncertainty?": AMOUNT}
 _PAIR["old_clock_mhz? new_clock_mhz?"] = AMOUNT
 KIND = Kind(
-    "diff", run=diff, view=view.blocks, plots=(view.ratio_bars,),
+    "diff", run=diff, view=view.blocks, plots=(view.ratio_bars,), row=_PAIR,
     keys={"results": [_PAIR], "params": {"threshold": AMOUNT}, "only_in_old only_in_new": [str]}
     | {"changes": [{"what": str, "old? new?": object}]},
 )  # fmt: skip

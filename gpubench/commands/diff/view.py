@@ -7,9 +7,12 @@ from gpubench.schema import ResultDict, Row
 
 
 def _figures(pair: Row) -> list[str]:
-    if pair["figure"] == "median_s":
-        return [units.seconds(pair[which]) for which in ("old", "new")]
-    return [units.number(pair[w], 4) + " GB/s" * (pair["figure"] == "gbps") for w in ("old", "new")]
+    both = pair["old"], pair["new"]
+    if pair["figure"] == "tflops":
+        return [units.rate_cell(rate, str(pair["params"].get("dtype")), 4) for rate in both]
+    return [
+        f"{units.number(v, 4)} GB/s" if pair["figure"] == "gbps" else units.seconds(v) for v in both
+    ]
 
 
 def _ratio(pair: Row) -> str:

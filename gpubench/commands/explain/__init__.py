@@ -60,7 +60,7 @@ def explain(
         gbps: the measured bandwidth of the GPU's memory.
         transfer_gbps: the measured rate of copies to or from the host.
         expected: the figure that you hoped for.
-        size: of the matrix product: n or (m, n, k).
+        size: of the matmul: n or (m, n, k).
         buffer_bytes: of the bandwidth test, such as 16MiB.
         link: the PCIe link, such as gen4x16.
         clock_mhz: the SM clock under load.

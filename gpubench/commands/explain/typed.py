@@ -8,9 +8,8 @@ from typing import Any
 from gpubench import arguments, dtypes
 from gpubench.analysis import ceilings, datasheets, memory
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.findings import finding
 from gpubench.arguments import shown
-from gpubench.schema import POSITIVE, Finding, Params, Spec, Values
+from gpubench.schema import POSITIVE, Finding, Params, Spec, Values, finding
 
 ALIKE = 1.03
 FIGURES = ("tflops", "gbps", "transfer_gbps")
@@ -39,10 +38,10 @@ def _on_card(e: Evidence, card: datasheets.Datasheet) -> Evidence:
 def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
     """The evidence, and what was missing or assumed. A name that fits several cards is narrowed by
     the other facts, and then taken as the fastest."""
-    name, size = params.get("gpu") or "", params.get("size")
+    name, size = params.get("gpu") or "", params.get("size") or ()
     dtype = params.get("dtype") if str(params.get("dtype")) in dtypes.DTYPES else None
     facts: Values = {key: params.get(key) for key in (*FACTS, "reasons", "on_battery")}
-    e = Evidence(name=name, dtype=dtype, shape=arguments.shape(size) if size else None, **facts)
+    e = Evidence(name=name, dtype=dtype, shape=tuple(size) if len(size) == 3 else None, **facts)
     link = memory.read_link(params["link"]) if params.get("link") else None
     if link and (e.transfer_gbps or 0) <= (memory.line_gbps(*link) or 0):
         e = replace(e, link=link)  # or else it was read at idle, and the card's own stands in

@@ -12,7 +12,7 @@ def blocks(result: ResultDict) -> list[Block]:
     figure = params.get("benchmark") or "Readings"
     # The heading has the figure that the ceiling belongs to, and only one of arithmetic has a unit.
     if result["tflops"] and not (result["gbps"] and ceiling and not ceiling.get("unit")):
-        figure = joined(f"{result['tflops']:.4g} {units.rate_unit(dtype)}", dtype, separator=" in ")
+        figure = joined(units.rate(result["tflops"], dtype, digits=None), dtype, separator=" in ")
     elif result["gbps"]:
         figure = f"{result['gbps']:.4g} GB/s"
     blocks: list[Block] = [Heading(joined(figure, result["device_name"], separator=" on "))]

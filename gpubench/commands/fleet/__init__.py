@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpubench import arguments
-from gpubench.analysis.findings import gravest
 from gpubench.arguments import Count
 from gpubench.commands.fleet import outliers, view
 from gpubench.commands.fleet.cards import card_row, failed_row, from_files
@@ -17,7 +16,7 @@ from gpubench.errors import BAD_INPUT, UNAVAILABLE, InputError, UnavailableError
 from gpubench.kinds import Command, Kind
 from gpubench.output import progress
 from gpubench.result import Result, new_result
-from gpubench.schema import FAULTY, POSITIVE, Params, ResultDict, Spec
+from gpubench.schema import FAULTY, POSITIVE, Params, ResultDict, Spec, gravest
 from gpubench.storage import reader
 from gpubench.system import children, cold_start, ranks
 
@@ -140,7 +139,7 @@ def _status(result: ResultDict) -> int | None:
 _CARD: Spec = {f"{key}?": POSITIVE for key in outliers.FIGURES}
 _CARD |= {"node verdict device? device_name?": str, "rank?": int, "outliers": [str]}
 KIND = Kind(
-    "fleet", run=fleet, view=view.blocks, plots=(view.shares_of_median,),
+    "fleet", run=fleet, view=view.blocks, plots=(view.shares_of_median,), row=_CARD,
     keys={"results": [_CARD | {"of_median": {str: POSITIVE}}], "verdict": str},
     command=Command(lists=["files"], status=_status),
 )  # fmt: skip

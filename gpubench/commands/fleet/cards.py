@@ -98,7 +98,7 @@ def _read_paths(paths: Sequence[tuple[Source, bool]]) -> Iterator[Result]:
 
 
 def from_files(files: Source | Iterable[Source]) -> list[Result]:
-    """One bad file is a row; if all are bad, it is an error."""
+    """A row for each check-up. One bad file is a row too; if all are bad, it is an error."""
     cards: list[Result] = []
     with progress.show("fleet") as update:
         for card in _rows(files):

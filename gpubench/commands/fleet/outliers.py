@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from gpubench import dtypes, kinds
-from gpubench.analysis.findings import finding
 from gpubench.output import parts
-from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values
+from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values, finding
 
 
 class Figure(NamedTuple):
@@ -17,7 +16,7 @@ class Figure(NamedTuple):
 
 
 FIGURES = {
-    "tflops": Figure("Product", 0.06),
+    "tflops": Figure("Matmul", 0.06),
     "sustained_tflops": Figure("Sustained", 0.07),
     "gbps": Figure("Memory", 0.04),
     "transfer_gbps": Figure("Copies", 0.25),

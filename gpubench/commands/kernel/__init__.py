@@ -11,6 +11,7 @@ from gpubench.output import charts
 from gpubench.schema import AMOUNT, DTYPE, POSITIVE
 
 _PARAMS = {"block grid": [POSITIVE], "defines": {str: str}, "dtype": DTYPE, "cache name?": str}
+_OTHERS = ["flops", "bytes", "dtype", "cache", "noise", "seconds", "device"]
 KIND = Kind(
     "kernel", run=kernel, view=view.blocks, plots=(view.variant_bars, charts.samples),
     keys={"results*": schema.rows("kernel", _PARAMS)["results"], "samples_s": list},
@@ -19,10 +20,5 @@ KIND = Kind(
     figure=work.figure, job=("name", "dtype"),
     detail=("flops", "bytes", "cache", "defines", "block", "grid", "shared_bytes"),
     evidence=work.evidence, rules=(CLOCK, CEILINGS, KERNEL),
-    command=Command(
-        function=shell.kernel,
-        others=["flops", "bytes", "dtype", "cache", "noise", "seconds", "device"],
-        several=["name"],
-        lists=["args", "block", "defines"],
-    ),
+    command=Command(shell.kernel, _OTHERS, several=["name"], lists=["args", "block", "defines"]),
 )  # fmt: skip

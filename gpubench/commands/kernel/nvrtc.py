@@ -38,7 +38,7 @@ class Compiled:
     ptx: str
     log: str
     symbol: str | None
-    """Of the expression that was asked for."""
+    """The mangled name of the expression that was asked for."""
 
 
 @functools.cache
@@ -87,7 +87,7 @@ def compile_source(
     options: Sequence[str] = (),
     expression: str | None = None,
 ) -> Compiled:
-    """To native code for a compute capability such as "8.6". `file` names it in the log."""
+    """Compiles for a compute capability such as "8.6". `file` names the source in the log."""
     nvrtc, program, symbol = _library(), c_void_p(), c_char_p()
     target = f"sm_{capability.replace('.', '')}" + "a" * (float(capability) >= 9)
     words = [f"-arch={target}", "-std=c++17", "-default-device", "--ptxas-options=-v", *options]

@@ -58,7 +58,7 @@ def _host_copy(what: str, array: Array) -> Array:
 
 
 def _snapshot(what: str, interface: dict[str, Any]) -> Array:
-    """A host array of the same layout."""
+    """An empty host array with the layout of a device array."""
     for order in "CF":
         copy = np.empty(interface["shape"], interface["typestr"], order)  # type: ignore[call-overload]
         steps = zip(interface.get("strides") or copy.strides, copy.strides, copy.shape, strict=True)

@@ -71,7 +71,7 @@ def _plain_name(symbol: str) -> str:
 
 
 def _parameters(declarations: str, body: str) -> tuple[Parameter, ...]:
-    """Before Blackwell, the PTX shows a pointer only by what is done with it."""
+    """An entry's parameters. Before Blackwell, only its use in the body shows a pointer."""
     addresses = set(re.findall(r"cvta\.to\.global\.u64\s+%\w+, (%\w+);", body))
     loads = re.findall(r"ld\.param\.[ub]64\s+(%\w+), \[([\w$]+)\]", body)
     pointers = {name for register, name in loads if register in addresses}

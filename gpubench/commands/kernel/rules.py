@@ -13,9 +13,7 @@ USED_LANES, LOW_OCCUPANCY = 0.75, 0.25
 """Shares below which a geometry wastes the card."""
 
 
-@KERNEL.rule(
-    applies=lambda e: (e.row["ceiling"] or {}).get("percent_of_rated", 0) < 100 * NEAR_A_ROOF
-)
+@KERNEL.rule(applies=lambda e: max(e.share or 0, e.memory_share or 0) < NEAR_A_ROOF)
 def idle_geometry(e: Evidence) -> Outcome:
     blocks, threads = (math.prod(e.row["params"][key]) for key in ("grid", "block"))
     occupancy, sm_count, causes = e.row["resources"]["occupancy"], e.gpu.get("sm_count", 0), []

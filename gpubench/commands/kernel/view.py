@@ -5,8 +5,9 @@ from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import Params, ResultDict, Row
 
+BOUNDS = {"arithmetic": "compute-bound", "memory": "memory-bound"}
 STOPS = {
-    "noise": "until they were quiet",
+    "noise": "until they were stable",
     "time": "until time was up",
     "samples": "the most it takes",
 }
@@ -27,27 +28,30 @@ def time_text(result: ResultDict) -> str:
 
 
 def rate_fields(result: ResultDict) -> list[tuple[str, str | None]]:
-    def rate(key: str, unit: str, resource: str, *more: object) -> str | None:
+    def rate(figure: str, resource: str, *more: object) -> str:
         ceiling = result["ceilings"].get(resource)
         share = (
             ceiling
             and f"{units.percent(ceiling['percent_of_rated'])} of {units.number(ceiling['rated'])}"
         )
-        return joined(f"{units.number(result[key])} {unit}", share, *more) if result[key] else None
+        return joined(figure, share, *more)
 
-    level = result.get("level") or "memory"
+    tflops, gbps, level = result["tflops"], result["gbps"], result.get("level") or "memory"
     cached = level != "memory" and f"with its data {level.replace('L2', 'in L2')}"
     return [
-        ("Arithmetic", rate("tflops", units.rate_unit(result["params"]["dtype"]), "arithmetic")),
-        ("Memory", rate("gbps", "GB/s", "memory", cached)),
-        ("Bound by", result["bound"]),
+        (
+            "Arithmetic",
+            tflops and rate(units.rate(tflops, result["params"]["dtype"]), "arithmetic"),
+        ),
+        ("Memory", gbps and rate(f"{units.number(gbps)} GB/s", "memory", cached)),
+        ("Limit", BOUNDS.get(result["bound"])),
     ]
 
 
 def _cells(row: Row) -> list[str]:
     percent = 100 * row["resources"]["occupancy"] if row["status"] == "ok" else None
     occupancy = units.percent(percent)
-    rates = (units.number(row[key]) for key in ("tflops", "gbps"))
+    rates = units.rate_cell(row["tflops"], row["params"]["dtype"]), units.number(row["gbps"])
     return [variant(row["params"]), units.seconds(row["median_s"]), *rates, occupancy]
 
 

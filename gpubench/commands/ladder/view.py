@@ -9,7 +9,7 @@ from gpubench.schema import ResultDict, Row
 
 def _cells(row: Row) -> list[str]:
     kernel, dtype = row["params"]["kernel"], row["params"]["dtype"]
-    rates = [units.number(row["tflops"]), units.times(row["gain"])]
+    rates = [units.rate_cell(row["tflops"], dtype), units.times(row["gain"])]
     of_cublas = units.percent(row["of_cublas"] and 100 * row["of_cublas"])
     adds = KERNELS[kernel].adds if kernel in KERNELS else ""
     return [kernel, dtype, adds, *rates, of_cublas, parts.share(row, "percent_at_clock")]

@@ -36,7 +36,7 @@ def latency(*, device: DeviceName = "gpu", reps: Count = 20) -> Result:
 
 
 def measure_context(runner: Runner) -> Result:
-    """Starting the driver, creating a context and running a first kernel."""
+    """Times a new process's start of the driver, its context and its first kernel."""
     report = cold_start.run("launches", {"device": runner.device.gpu, "op": "launch"})
     time_s = report["phases_s"]["startup"]
     times = dict.fromkeys(("median_s", "min_s", "mean_s", "total_s"), time_s)

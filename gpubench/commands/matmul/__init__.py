@@ -1,4 +1,4 @@
-"""matmul: one matrix product, timed and checked."""
+"""matmul: one matmul, timed and checked."""
 
 from functools import partial
 
@@ -42,7 +42,7 @@ def matmul(
     b: ArrayLike | None = None,
     out: arrays.Array | None = None,
 ) -> Result:
-    """Time a matrix product on the GPU or the CPU, and check its answer.
+    """Time a matmul (GEMM) on the GPU or the CPU, and check its answer.
 
     Args:
         size: n, or (m, n, k) for an m x k times a k x n matrix. 4096 unless a and b are given.
@@ -51,12 +51,12 @@ def matmul(
             By default that of a and b, or else fp32.
         device: auto, cpu, gpu or gpu:N.
         layout: how A and B are stored, in BLAS's letters: NN, NT, TN or TT. The fastest by default.
-        batch: how many independent products to run as one.
-        alpha: the product's scale, in alpha A B + beta C.
+        batch: how many independent matmuls to run as one.
+        alpha: the scale of A B, in alpha A B + beta C.
         beta: the scale of C, which is what out holds, or else generated data.
         data: uniform, normal or zeros. Zeros draw less power and flatter the card.
         seed: picks the generated data, which is the same on every device.
-        warmup: untimed samples before the timed ones. One by default, or none for long products.
+        warmup: untimed samples before the timed ones. One by default, or none for long matmuls.
         threads: CPU threads, up to the number of usable CPUs.
         fast_accum: lets fp8 keep its partial sums in lower precision.
         tune: time the library's candidates and use the fastest, rather than its first choice.
@@ -64,7 +64,7 @@ def matmul(
             mma or wgmma in bf16 and fp16.
         a: your own left matrix, or a stack of them, in place of generated data.
         b: your own right matrix.
-        out: receives the product, once it has passed the check.
+        out: receives the result, once it has passed the check.
     """
     own = arrays.read_operands(a, b)
     kernel = arguments.choice("kernel", kernel, ("cublas", *measure.KERNELS))
@@ -72,7 +72,7 @@ def matmul(
     allowed = measure.KERNELS[kernel].dtypes if kernel in measure.KERNELS else (usual,)
     shape = own.shape if own else (4096, 4096, 4096)
     if own and size is not None and arguments.shape(size) != shape:
-        raise InputError(f"a and b make a product of size {shape_text(shape)}; leave size out")
+        raise InputError(f"a and b make a matmul of size {shape_text(shape)}; leave size out")
     stacked = own.batch if own else 1
     count = stacked if batch is None else arguments.count("batch", batch, MAX_DIMENSION)
     if own and count != stacked:

@@ -19,7 +19,7 @@ _DTYPE_OF_ARRAYS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "in
 
 @dataclass(frozen=True)
 class Operands:
-    """Both arrays have three axes: batch, rows and columns."""
+    """The user's A and B, each with three axes: batch, rows and columns."""
 
     a: Array
     b: Array
@@ -73,16 +73,16 @@ def read_operands(a: ArrayLike | None, b: ArrayLike | None) -> Operands | None:
 
 
 def read_output(out: object, shape: Shape, batch: int, dtype: str) -> Array:
-    """A three-axis view of `out`, which must hold the product without losing any of it."""
+    """A three-axis view of `out`, which must hold the matmul without losing any of it."""
     if not isinstance(out, np.ndarray):
         raise InputTypeError(f"out must be a NumPy array, not {type(out).__name__}")
     wanted = (batch, *shape[:2]) if batch > 1 or out.ndim == 3 else shape[:2]
     if out.shape != wanted:
-        raise InputError(f"out must have the product's shape {wanted}, not {out.shape}")
+        raise InputError(f"out must have the matmul's shape {wanted}, not {out.shape}")
     least = DTYPES[dtype].result_type
     if not _core_can_read(out) or not np.can_cast(least, out.dtype):
         raise InputTypeError(
-            f"a product in {dtype} needs an out of {least} or wider, aligned and in native byte "
+            f"a matmul in {dtype} needs an out of {least} or wider, aligned and in native byte "
             f"order, not {out.dtype}"
         )
     repeats = any(step == 0 and size > 1 for step, size in zip(out.strides, out.shape, strict=True))

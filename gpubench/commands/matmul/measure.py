@@ -40,7 +40,7 @@ PADDED_LEAST_FLOPS = 1e8
 
 
 def time_padded_shape(runner: Runner, result: Result) -> None:
-    """If an odd shape may be why a product is slow, the next even one shows whether it is."""
+    """If an odd shape may be why a matmul is slow, the next even one shows whether it is."""
     if not runner.gpu or result["params"]["kernel"] != "cublas":
         return
     (facts,) = judge.evidence_of(result | {"system": runner.system})
@@ -49,7 +49,7 @@ def time_padded_shape(runner: Runner, result: Result) -> None:
         return
     params = result["params"] | size_params(padded) | {"reps": 3, "tune": False, "data": "uniform"}
     row = runner.attempt("matmul", params, lambda: measure_matmul(runner, params))
-    # Only the product that was asked for counts as work.
+    # Only the matmul that was asked for counts as work.
     result["padded_tflops"] = row["median_s"] and result["flops"] / row["median_s"] / 1e12
 
 
@@ -69,7 +69,7 @@ def size_params(shape: Shape) -> dict[str, Any]:
 
 
 def matmul_params(shape: Shape, reps: int, dtype: str, **options: Any) -> dict[str, Any]:
-    """A product's parameters, from values that have been checked."""
+    """A matmul's parameters, from values that have been checked."""
     defaults = {"layout": None, "batch": 1, "alpha": 1.0, "beta": 0.0, "data": "uniform", "seed": 0}
     defaults |= {"warmup": None, "threads": None, "fast_accum": False, "tune": True}
     defaults |= {"kernel": "cublas"}
@@ -131,7 +131,7 @@ def matmul_facts(row: Row) -> dict[str, Any]:
 
 
 def shape_for_cpu(runner: Runner, run_s: float, dtype: str, threads: int | None = None) -> Shape:
-    """A square product that takes the CPU about `run_s`."""
+    """A square matmul that takes the CPU about `run_s`."""
     probe = measure_matmul(runner, matmul_params((1024,) * 3, 2, dtype, threads=threads))
     side = 1024 * (run_s / probe["min_s"]) ** (1 / 3)
     size = min(max(1, int(side / AUTO_STEP)) * AUTO_STEP, AUTO_LARGEST)

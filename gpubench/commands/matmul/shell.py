@@ -48,5 +48,5 @@ def with_files(
         result = matmul(a=left, b=right, out=product, **keywords)
         product.flush()
         partial.replace(target)
-    print(f"Saved the product in {plain(out)}", file=sys.stderr)
+    print(f"Saved the matmul in {plain(out)}", file=sys.stderr)
     return result

@@ -47,7 +47,7 @@ def blocks(result: ResultDict) -> list[Block]:
 def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
     if rows := [row for row in parts.measured(checkup, "matmul") if row["device"] == "cpu"]:
         rates = joined(
-            *(f"{units.number(r['tflops'])} TFLOPS in {r['params']['dtype']}" for r in rows)
+            *(f"{units.rate(r['tflops'], None)} in {r['params']['dtype']}" for r in rows)
         )
         speedup = checkup["speedup"] and f"; the GPU is {units.speed_ratio(checkup['speedup'])}"
         yield "CPU", f"{rates} on {rows[0]['params']['threads']} threads{speedup or ''}"

@@ -19,8 +19,8 @@ IDLE = Rules()
 
 @IDLE.rule(applies=lambda e: e.row["readings"] and not any(map(watch.is_busy, e.row["readings"])))
 def gpu_idle(e: Evidence) -> Outcome:
-    message = f"The GPU was never {BUSY_PERCENT}% busy, so its readings say nothing of its health."
-    return UNKNOWN, message, "If it should have been, look at what feeds it."
+    message = f"Utilization stayed under {BUSY_PERCENT}%, so the readings say nothing of the card."
+    return UNKNOWN, message, "If the GPU should have been busy, look at what feeds it."
 
 
 @IDLE.rule(applies=lambda e: e.gpu and not e.row["readings"])

@@ -16,7 +16,7 @@ from gpubench.runner import Runner
 def monitor(
     command: Sequence[str] = (), *, seconds: str | None = None, device: str = "auto"
 ) -> Result:
-    """Watch the GPU's clock, power and heat during your own work, and say what held it back.
+    """Watch the GPU's clock, power and heat during your own work, and say if it was throttled.
 
     Args:
         command: what to run and watch, after `--`. Without one, it watches until Ctrl-C.

@@ -11,7 +11,7 @@ def blocks(result: ResultDict) -> list[Block]:
     busy = result["busy_percent"]
     facts = [
         ("Time", units.seconds(result["elapsed_s"])),
-        ("Busy", None if busy is None else f"{busy:.0f}% of it"),
+        ("Utilization", None if busy is None else f"{busy:.0f}%"),
         ("Card", parts.readings(result["telemetry"])),
         ("Energy", energy_j and f"{units.number(energy_j / 3600)} Wh"),
         ("Command", None if status is None else f"ended with status {status}"),

@@ -23,7 +23,7 @@ class Monitor(Result):
     """A result that is filled in when its `with` block ends."""
 
     def __init__(self, runner: Runner, starts_work: bool = True) -> None:
-        """Unless it `starts_work`, what was already running is what the user came to see."""
+        """If the block `starts_work`, a GPU that is already busy is a finding."""
         empty = dict.fromkeys(("elapsed_s", "telemetry", "busy_percent"))
         params = {"device": runner.device.name}
         values = {**runner.identity, **empty, "readings": [], "verdict": UNKNOWN}
@@ -77,7 +77,7 @@ def _earlier_work(card: NvmlDevice | None) -> int | None:
 
 
 def monitor(*, device: DeviceName = "auto") -> Monitor:
-    """Watch the GPU's clock, power and heat during your own work, and say what held it back.
+    """Watch the GPU's clock, power and heat during your own work, and say if it was throttled.
 
     Use it as `with gpubench.monitor() as m:`; afterwards `m` is the result.
 

@@ -1,4 +1,4 @@
-"""peak: each arithmetic unit's instruction rate, and the best real product."""
+"""peak: each arithmetic unit's instruction rate, and the best real matmul."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -49,7 +49,7 @@ def peak(
         unit: one or several of cuda_core, tensor_core and gemm. All of them by default.
         device: auto, cpu, gpu or gpu:N. The CPU has gemm rows only.
         reps: how many samples to take for each row.
-        search_s: seconds to search for each best product. 1 by default, or 2 for a single dtype.
+        search_s: seconds to search for each best matmul. 1 by default, or 2 for a single dtype.
     """
     read = partial(arguments.dtype, allowed=DTYPES)
     dtypes = arguments.several("dtype", dtype, read) or list(DTYPES)

@@ -8,7 +8,7 @@ from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
 from gpubench.schema import Params, ResultDict, Row, has_shape
 
-UNIT_NAMES = {"cuda_core": "CUDA cores", "tensor_core": "tensor cores", "gemm": "best product"}
+UNIT_NAMES = {"cuda_core": "CUDA cores", "tensor_core": "tensor cores", "gemm": "best matmul"}
 
 
 def _name(params: Params) -> str:
@@ -25,7 +25,13 @@ def _cells(row: Row, first: bool) -> list[str]:
         what = parts.shape(params) + "*" * (params.get("kernel", "cublas") != "cublas")
     elif row["status"] == "ok":
         what = row["algorithm"]["name"].partition(" ")[0]
-    return [params["dtype"] * first, _name(params), what, _rate(row, 4), *parts.ceiling_cells(row)]
+    return [
+        units.dtype_label(params["dtype"]) * first,
+        _name(params),
+        what,
+        _rate(row, 4),
+        *parts.ceiling_cells(row),
+    ]
 
 
 def blocks(result: ResultDict) -> list[Block]:
@@ -47,7 +53,7 @@ def blocks(result: ResultDict) -> list[Block]:
 
 def peak_bars(result: ResultDict) -> charts.Panels:
     bars = [
-        charts.rate_bar(f"{p['dtype']} {_name(p)}", row, "tflops", p["unit"] == "gemm")
+        charts.rate_bar(f"{units.dtype_label(p['dtype'])} {_name(p)}", row, "tflops", has_shape(p))
         for row in parts.measured(result, "peak")
         if (p := row["params"])
     ]
@@ -62,7 +68,7 @@ def summary(checkup: ResultDict) -> Iterator[Table]:
         loop = max(by_unit.values(), key=lambda row: row["tflops"], default={})
         rated = units.number(((best or loop).get("ceiling") or {}).get("rated"))
         of_loop = [_rate(loop, 3), parts.share(loop, "percent_at_clock")]
-        cells.append([dtype, rated, *of_loop, _rate(best, 3), parts.share(best)])
-    header = ["TFLOPS", "Rated", "Bare loop", "Of ceiling", "Best product", "Of rated"]
+        cells.append([units.dtype_label(dtype), rated, *of_loop, _rate(best, 3), parts.share(best)])
+    header = ["TFLOPS", "Rated", "Instruction peak", "Of ceiling", "Best matmul", "Of rated"]
     if cells:
         yield Table(header, cells).trimmed()

@@ -1,4 +1,4 @@
-"""roofline: the rate of a kernel against its arithmetic for each byte."""
+"""roofline: the rate of a kernel against its arithmetic intensity."""
 
 from typing import Any
 
@@ -22,7 +22,7 @@ PAST_RIDGE = 6
 
 
 def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count = 5) -> Result:
-    """Sweep a kernel from memory-bound to arithmetic-bound, and find the two roofs and the ridge.
+    """Sweep a kernel from memory-bound to compute-bound, and find the two roofs and the ridge.
 
     Args:
         dtype: the CUDA cores' fp64, fp32, fp16, bf16 or int32.

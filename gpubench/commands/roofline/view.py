@@ -12,17 +12,17 @@ def blocks(result: ResultDict) -> list[Block]:
 
     def cells(row: Row) -> list[str]:
         share = max(row["tflops"] / roofs["tflops"], row["gbps"] / roofs["gbps"])
-        bound = "memory" if row["flops_per_byte"] < ridge else "arithmetic"
+        bound = "memory-bound" if row["flops_per_byte"] < ridge else "compute-bound"
         rates = [units.number(row["tflops"]), units.number(row["gbps"])]
         return [bound, f"{row['flops_per_byte']:g}", *rates, units.percent(100 * share)]
 
-    header = ["Bound by", "Per byte", unit, "GB/s", "Of its roof"]
+    header = ["Limit", "Intensity", unit, "GB/s", "Of its roof"]
     both = f"{roofs['gbps']:.0f} GB/s and {units.number(roofs['tflops'])} {unit}"
-    meeting = f"They meet at {units.number(ridge)} operations per byte."
+    meeting = f"an arithmetic intensity of {units.number(ridge)} operations per byte"
     return [
         Heading(f"Roofline of {parts.device(result)} in {dtype}, answers checked"),
         Table(header, list(map(cells, result["results"]))),
-        Sentence(f"The measured roofs are {both}. {meeting}", strong=True),
+        Sentence(f"The measured roofs are {both}. They meet at {meeting}.", strong=True),
     ]
 
 
@@ -30,13 +30,15 @@ def roofs_and_points(result: ResultDict) -> charts.Panels:
     points = [(row["flops_per_byte"], row["tflops"]) for row in result["results"]]
     roofs, ridge = result["roofs"], result["ridge_flops_per_byte"]
 
+    unit = units.rate_unit(result["params"]["dtype"])
+
     def paint(axes: charts.Axes) -> None:
         corners = sorted((points[0][0], ridge, points[-1][0]))
         heights = [min(roofs["tflops"], x * roofs["gbps"] / 1e3) for x in corners]
         axes.plot(corners, heights, color=charts.ORANGE, label="the measured roofs")
         charts.draw_lines(axes, {"the kernel": points})
         charts.mark(axes, f"the ridge, {ridge:.3g}", x=ridge)
-        axes.set(xlabel="operations per byte", ylabel="TFLOPS", yscale="log")
+        axes.set(xlabel="arithmetic intensity, operations per byte", ylabel=unit, yscale="log")
         for axis in (axes.xaxis, axes.yaxis):
             axis.set_major_formatter("{x:g}")
         axes.tick_params(which="minor", labelleft=False)

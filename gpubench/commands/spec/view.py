@@ -9,10 +9,10 @@ from gpubench.schema import ResultDict
 def blocks(result: ResultDict) -> list[Block]:
     columns = [result[f"{name}_tflops"] for name in ("cuda_core", "tensor_core", "sparse")]
     dtypes = [d for d in (*result["tflops"], "int32") if any(d in column for column in columns)]
-    rows = [
-        [d, *(units.number(c[d], 4) if c.get(d) else "?" * (d in c) for c in columns)]
-        for d in dtypes
-    ]
+    cells = (
+        [units.number(c[d], 4) if c.get(d) else "?" * (d in c) for c in columns] for d in dtypes
+    )
+    rows = [[units.dtype_label(d), *row] for d, row in zip(dtypes, cells, strict=True)]
     tensor_mhz = result["tensor_clock_mhz"]
     clocks = joined(
         f"{result['boost_clock_mhz']:.0f} MHz boost",
@@ -33,6 +33,10 @@ def blocks(result: ResultDict) -> list[Block]:
 
 def rating_bars(result: ResultDict) -> charts.Panels:
     dense, sparse = result["tflops"], result["sparse_tflops"]
-    bars = [charts.Bar(d, v, units.number(v), sparse.get(d)) for d, v in dense.items() if v]
+    rated = {d: rate for d, rate in dense.items() if rate}
+    bars = [
+        charts.Bar(units.dtype_label(d), v, units.number(v), sparse.get(d))
+        for d, v in rated.items()
+    ]
     axis = "dense TFLOPS" + "; grey is the sparse headline" * bool(sparse)
     return charts.chart(result["name"], axis, bars)

@@ -1,4 +1,4 @@
-"""sustain: continuous, checked products, as a measure of the settled rate and as a burn-in."""
+"""sustain: continuous, checked matmuls, as a measure of the settled rate and as a burn-in."""
 
 import re
 from collections.abc import Callable
@@ -26,8 +26,7 @@ from gpubench.system.telemetry import Telemetry
 
 LONGEST_S = 30 * 24 * 3600
 SPARE_BYTES, SPARE_SHARE = 2**28, 0.02
-"""Left free beside the product: for cuBLAS's kernels and workspace, and the check."""
-CAUSES = ("power_brake", "thermal", "on_battery", "shared_gpu", "low_clock", "power_cap")
+"""Left free beside the matmul: for cuBLAS's kernels and workspace, and the check."""
 
 
 def sustain(
@@ -37,7 +36,7 @@ def sustain(
     memory: Count | None = None,
     device: DeviceName = "gpu",
 ) -> Result:
-    """Run checked products without a pause: the settled rate, and a burn-in. Ctrl-C ends it early.
+    """Run checked matmuls without a pause: the settled rate, and a burn-in. Ctrl-C ends it early.
 
     Args:
         seconds: how long, such as 30, 10min or 2h.
@@ -112,10 +111,10 @@ def _conclude(runner: Runner, result: Result) -> Result:
     clocks = result.get("clock_samples_mhz") or [None] * len(rates)
     result |= readings.settling(result["times_s"], rates, clocks, result["burst_tflops"])
     runner.add_ceiling(result, dtypes.GEMM)
-    codes = {f["code"] for f in judge.conclusions(result | {"system": runner.system})["findings"]}
-    result["fell_because"] = result["fell_at_s"] and next((c for c in CAUSES if c in codes), None)
+    codes = [f["code"] for f in judge.conclusions(result | {"system": runner.system})["findings"]]
+    result["fell_because"] = result["fell_at_s"] and next(filter(codes.count, view.CAUSES), None)
     watts = result["power_w"] = (result["telemetry"] or {}).get("power_w")
-    # The watts also pay for the comparisons between products, so their time counts here.
+    # The watts also pay for the comparisons between matmuls, so their time counts here.
     duty = min(1, result["busy_s"] / result["elapsed_s"])
     result["gflops_per_watt"] = watts and 1e3 * result["settled_tflops"] * duty / watts
     return result

@@ -7,22 +7,18 @@ from gpubench.output import charts, parts
 from gpubench.output.page import Block, Fields, Heading, joined
 from gpubench.schema import ResultDict
 
-CAUSES = {
-    "power_cap": "power",
-    "power_brake": "the power brake",
-    "thermal": "heat",
-    "on_battery": "the battery",
-    "shared_gpu": "another process",
-    "low_clock": "a low clock",
-}
+CAUSES = {"power_brake": "the power brake", "thermal": "thermal throttling"}
+CAUSES |= {"on_battery": "the battery", "shared_gpu": "another process"}
+CAUSES |= {"low_clock": "a low clock", "power_cap": "power throttling"}
+"""The findings that can make a rate fall, likeliest first."""
 
 
 def blocks(result: ResultDict) -> list[Block]:
     fell_at_s, cause = result["fell_at_s"], CAUSES.get(result["fell_because"], "an unknown cause")
-    per_watt = result["gflops_per_watt"]
-    efficiency = per_watt and f"{units.number(per_watt)} GFLOPS a watt"
+    per_watt, dtype = result["gflops_per_watt"], result["params"]["dtype"]
+    efficiency = per_watt and f"{units.number(per_watt)} G{units.rate_unit(dtype)[1:]} a watt"
     settled = parts.rate_at_clock(result, "settled_")
-    checked = f"{result['products']:,} products in {units.seconds(result['elapsed_s'])}"
+    checked = f"{result['products']:,} matmuls in {units.seconds(result['elapsed_s'])}"
     facts = [
         ("Burst", parts.rate_at_clock(result, "burst_")),
         ("Settled", settled) if result["settled"] else ("Last", f"{settled}, not yet settled"),
@@ -33,7 +29,7 @@ def blocks(result: ResultDict) -> list[Block]:
             f"{checked}, over {units.size(result['tested_bytes'])} of memory, with no wrong value",
         ),
     ]
-    title = f"Sustained {result['params']['dtype']} products on {parts.device(result)}"
+    title = f"Sustained {dtype} matmuls on {parts.device(result)}"
     return [Heading(title), Fields(facts), *parts.gap(result), *parts.verdict(result)]
 
 
@@ -55,13 +51,15 @@ def timeline(result: ResultDict) -> charts.Panels:
         times_s = [0, *load["times_s"]]
         rates = [load["burst_tflops"], *(load["flops"] / s / 1e12 for s in load["samples_s"])]
         clocks = [load["burst_clock_mhz"], *(load.get("clock_samples_mhz") or [])]
-        strips = {"TFLOPS": list(zip(times_s, rates, strict=False))} | strips
+        strips = {
+            units.rate_unit(load["params"]["dtype"]): list(zip(times_s, rates, strict=False))
+        } | strips
         strips["MHz"] = [(t, mhz) for t, mhz in zip(times_s, clocks, strict=False) if mhz]
     strips = {unit: points for unit, points in strips.items() if points}
 
     def paint(*all_axes: charts.Axes) -> None:
         for axes, (unit, points) in zip(all_axes, strips.items(), strict=True):
-            colour = charts.ORANGE if unit == "TFLOPS" else charts.BLUE
+            colour = charts.ORANGE if unit.endswith("OPS") else charts.BLUE
             axes.plot(*zip(*points, strict=True), color=colour)
             axes.set(ylabel=unit, ylim=(0, 1.15 * max(value for _, value in points)))
         all_axes[-1].set_xlabel("seconds")

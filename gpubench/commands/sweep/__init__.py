@@ -33,7 +33,7 @@ def sweep(
     threads: Count | None = None,
     tune: bool = True,
 ) -> Result:
-    """Time matrix products over lists or ranges of sizes and dtypes. Ctrl-C keeps the rows so far.
+    """Time matmuls over lists or ranges of sizes and dtypes. Ctrl-C keeps the rows so far.
 
     Args:
         sizes: sizes or MxNxK shapes. 256:4096 doubles, and 1000:4000:500 steps by 500; both include

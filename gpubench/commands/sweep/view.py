@@ -8,7 +8,10 @@ from gpubench.schema import ResultDict, Row
 
 def _cells(row: Row) -> list[str]:
     job = [row["device"], row["params"]["dtype"], parts.shape(row["params"])]
-    figures = [units.seconds(row["median_s"]), units.number(row["tflops"], 4)]
+    figures = [
+        units.seconds(row["median_s"]),
+        units.rate_cell(row["tflops"], row["params"]["dtype"], 4),
+    ]
     return job + figures + parts.ceiling_cells(row)
 
 
@@ -17,7 +20,7 @@ def blocks(result: ResultDict) -> list[Block]:
     names = dict.fromkeys(map(parts.device, result["results"] or [result]))
     header = ["Device", "dtype", "Size", "Time", "TFLOPS", *parts.CEILING_HEADER]
     return [
-        Heading(f"Matrix products on {' and '.join(names)}, answers checked"),
+        Heading(f"Matmuls (GEMM) on {' and '.join(names)}, answers checked"),
         Table(header, cells, labels=2).trimmed(),
         *parts.ceiling_note(result),
         *parts.notes(result, lambda p: f"{p['dtype']} {parts.shape(p)}"),
@@ -31,7 +34,9 @@ def rate_by_size(result: ResultDict) -> charts.Panels:
     for row in rows:
         p = row["params"]
         size = p[varied[0]] if len(varied) == 1 else (p["m"] * p["n"] * p["k"]) ** (1 / 3)
-        lines.setdefault(f"{row['device']} {p['dtype']}", []).append((size, row["tflops"]))
+        lines.setdefault(f"{row['device']} {units.dtype_label(p['dtype'])}", []).append(
+            (size, row["tflops"])
+        )
 
     def paint(axes: charts.Axes) -> None:
         charts.draw_lines(axes, lines)
@@ -41,4 +46,4 @@ def rate_by_size(result: ResultDict) -> charts.Panels:
         axes.set(xlabel=label, ylabel="TFLOPS", ylim=0)
 
     if lines:
-        yield charts.Panel("Matrix products by size", paint)
+        yield charts.Panel("Matmuls by size", paint)

@@ -8,16 +8,19 @@ from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table, joined
 from gpubench.schema import Params, ResultDict, Row
 
-DIRECTIONS = {"to_device": "to the GPU", "from_device": "from the GPU", "both": "both at once"}
-WAYS = {"to_device": "in", "from_device": "out", "both": "both ways"}
+DIRECTIONS = {
+    "to_device": "host to device",
+    "from_device": "device to host",
+    "both": "both at once",
+}
 
 
 def _label(params: Params) -> str:
     return f"{params['memory']}, {_way(params)}"
 
 
-def _way(params: Params, words: dict[str, str] = DIRECTIONS) -> str:
-    return words.get(params["direction"]) or str(params["direction"])
+def _way(params: Params) -> str:
+    return DIRECTIONS.get(params["direction"]) or str(params["direction"])
 
 
 def _cells(row: Row) -> list[str]:
@@ -55,8 +58,8 @@ def copy_bars(result: ResultDict) -> charts.Panels:
 
 
 def summary(checkup: ResultDict) -> Iterator[tuple[str, str]]:
-    link = checkup["link"] and "on PCIe Gen{generation} x{width}".format(**checkup["link"])
+    link = checkup["link"] and "PCIe Gen{generation} x{width}".format(**checkup["link"])
     for label, memory in (("Copies", "pinned"), ("Pageable", "pageable")):
         rows = parts.measured(checkup, "transfer", op="bandwidth", memory=memory)
-        rates = (f"{units.number(r['gbps'])} GB/s {_way(r['params'], WAYS)}" for r in rows)
+        rates = (f"{units.number(r['gbps'])} GB/s {_way(r['params'])}" for r in rows)
         yield label, joined(*rates, memory == "pinned" and link)

@@ -6,15 +6,9 @@ from typing import Any
 from gpubench.schema import ResultDict, Row
 
 # Each step's name in `parts_s`, and in a sentence.
-STEPS = {
-    "startup": "start-up",
-    "allocation": "allocation",
-    "initialisation": "initialisation",
-    "copy_in": "copy in",
-    "kernel": "kernel",
-    "copy_out": "copy out",
-    "release": "release",
-}
+STEPS = {"startup": "start-up", "allocation": "allocation", "initialisation": "initialisation"}
+STEPS |= {"copy_in": "copying host to device", "kernel": "kernel"}
+STEPS |= {"copy_out": "copying device to host", "release": "release"}
 
 
 def parts(result: ResultDict, startup_s: float | None) -> dict[str, float | None]:
