@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from gpubench import _core, arguments
-from gpubench.errors import InputError, UnavailableError
+from gpubench.errors import InputError, InputTypeError, UnavailableError
 
 
 @dataclass(frozen=True)
@@ -30,10 +30,9 @@ def resolve(device: object) -> Device:
     named = re.fullmatch(r"auto|gpu|cuda|(?:(?:gpu|cuda)[:\s]*)?([0-9]{1,6})", text)
     if not named:
         typed = isinstance(device, str | numbers.Integral) and not isinstance(device, bool)
-        raise (InputError if typed else TypeError)(
-            f"device must be auto, cpu, gpu, or a GPU's number such as gpu:1, "
-            f"not {arguments.shown(device)}"
-        )
+        allowed = "auto, cpu, gpu, or a GPU's number such as gpu:1"
+        error = InputError if typed else InputTypeError
+        raise error(f"device must be {allowed}, not {arguments.shown(device)}")
     try:
         count = _core.gpu_count()
     except UnavailableError as error:

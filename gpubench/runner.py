@@ -61,11 +61,8 @@ class Runner:
         """
         telemetry = telemetry or self.telemetry()
         given = {name: value for name, value in (params | unrecorded).items() if name not in labels}
-        given |= {
-            "device": self.gpu.get("index", -1),
-            "threads": given.get("threads") or self.threads,
-        }
-        given["host_free_bytes"] = limits.free_memory_bytes()
+        given.update(device=self.gpu.get("index", -1), host_free_bytes=limits.free_memory_bytes())
+        given["threads"] = given.get("threads") or self.threads
         try:
             with (
                 progress.show(f"{title} on {self.device.name}") as update,

@@ -14,16 +14,7 @@ from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import Reason
 from gpubench.analysis.rules.machine import MACHINE
 from gpubench.analysis.rules.rule import Rule
-from gpubench.schema import (
-    NORMAL,
-    UNKNOWN,
-    Finding,
-    ResultDict,
-    Values,
-    finding,
-    gravest,
-    gravest_first,
-)
+from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, finding, gravest, gravest_first
 
 NOT_JUDGED = "not_judged"
 
@@ -33,7 +24,7 @@ def evidence_of(result: ResultDict) -> list[Evidence]:
     measurement is judged by that alone."""
     machine = functools.cache(partial(evidence.of_machine, result))
     slow = kinds.of(result).slow_by_design
-    facts: Values = {"chosen": kinds.is_chosen(result), "slow_by_design": slow}
+    facts: dict[str, Any] = {"chosen": kinds.is_chosen(result), "slow_by_design": slow}
     rows = [result] if "samples_s" in result else result.get("results", [result])
     bases = (replace(machine(r.get("device") or "cpu"), row=r, **facts) for r in rows)
     known = [e for m in bases if m.row["status"] == "ok" for e in kinds.of(m.row).evidence(m)]
@@ -76,9 +67,8 @@ def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
         fired += (own := apply((r for r in rules if r.prefers(e) or not preferred(r)), e))
         if mark_rows and isinstance(e.row, dict):
             e.row["findings"] = gravest_first([found for _, found in own] + e.row["findings"])
-    for device in dict.fromkeys(
-        [*(e.row["device"] for e in known if e.live), result.get("device")]
-    ):
+    devices = [*(e.row["device"] for e in known if e.live), result.get("device")]
+    for device in dict.fromkeys(devices):
         fired += apply(MACHINE, evidence.of_machine(result, device or "cpu"))
     dropped = [NOT_JUDGED, *(c for rule, _ in fired if rule.everywhere for c in rule.supersedes)]
     found = [f for f in [f for _, f in fired] + result["findings"] if f["code"] not in dropped]

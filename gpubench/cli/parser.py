@@ -74,12 +74,8 @@ def _tidied(argv: Sequence[str], names: Collection[str]) -> list[str]:
     """The words with a command first, and with negative numbers joined to their flags."""
     words: list[str] = []
     for word in argv:
-        if (
-            "--" not in words
-            and re.match(r"-\.?\d", word)
-            and words
-            and re.fullmatch(r"--[\w-]+", words[-1])
-        ):
+        after_flag = words and "--" not in words and re.fullmatch(r"--[\w-]+", words[-1])
+        if after_flag and re.match(r"-\.?\d", word):
             words[-1] += f"={word}"
         else:
             words.append(word)

@@ -6,7 +6,7 @@ from pathlib import Path
 from gpubench import _core, errors, schema
 from gpubench.analysis import judge
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.setup import SETUP
+from gpubench.analysis.rules import SETUP
 from gpubench.kinds import Kind
 from gpubench.output import machine
 from gpubench.result import Result, new_result

@@ -12,7 +12,6 @@ from gpubench.schema import Params, ResultDict, Row
 Axes = Any
 Panels = Iterator["Panel"]
 
-
 BLUE, ORANGE, GREY = "#2b6cb0", "#dd6b20", "#b8bec6"
 
 Points = Sequence[tuple[float, float]]

@@ -46,10 +46,8 @@ def _decode(name: str, data: bytes) -> Any:
         where = f"{error.msg}, line {error.lineno}"
         raise InputError(f"{name} {fault} ({where}); save it again") from None
     except ValueError as error:
-        cause = (
-            "it is cut short or not text" if isinstance(error, UnicodeError) else str(error)[:80]
-        )
-        raise InputError(f"{name} is not a result: {cause}") from None
+        cause = "it is cut short or not text" if isinstance(error, UnicodeError) else str(error)
+        raise InputError(f"{name} is not a result: {cause[:80]}") from None
     if isinstance(value, dict) and _is_too_deep(value):
         raise InputError(f"{name} is nested too deeply to be a result")
     return value
@@ -73,8 +71,8 @@ def _row_fault(row: Row, gpus: int | None) -> str | None:
 
 def _fault(result: ResultDict) -> str | None:
     """The first way in which it differs from what schema.py and its kind declare."""
-    if fault := _ENVELOPE(result) or (result.get("results", ()) is None and " lacks 'results'"):
-        return fault
+    if (fault := _ENVELOPE(result)) or result.get("results", ()) is None:
+        return fault or " lacks 'results'"
     if not kinds.is_bare_row(result) and (fault := _checks(result["benchmark"])[0](result)):
         return fault
     gpus = len(result["system"]["gpus"] or ()) if result.get("system") else None

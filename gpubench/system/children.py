@@ -53,9 +53,8 @@ def run(
         return text
     cause = complaint.rpartition("\n")[2].removeprefix("gpubench: ")
     killed = f"it was killed by signal {-child.returncode}"
-    raise UnsupportedError(
-        killed if child.returncode < 0 else cause or f"it ended with status {child.returncode}"
-    )
+    cause = cause or f"it ended with status {child.returncode}"
+    raise UnsupportedError(killed if child.returncode < 0 else cause)
 
 
 def run_json(

@@ -23,9 +23,8 @@ class Ranks:
         try:
             from mpi4py import MPI
         except (ImportError, RuntimeError) as error:
-            raise UnavailableError(
-                f"under mpirun or srun, fleet needs mpi4py, from the extra `mpi` ({error})"
-            ) from None
+            message = f"under mpirun or srun, fleet needs mpi4py, from the extra `mpi` ({error})"
+            raise UnavailableError(message) from None
         self.world = MPI.COMM_WORLD
         self.rank: int = self.world.rank
         if self.world.size != expected:

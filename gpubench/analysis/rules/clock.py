@@ -55,10 +55,8 @@ def thermal(e: Evidence) -> Outcome:
         return (FIXABLE, message, advice) if overheated else None
     heat = f" ({e.temp_c:.0f} C)" if e.temp_c else ""
     heat = heat if _is_hot(e) or not heat else ", likely of the memory or a hot spot,"
-    message = (
-        f"Thermal throttling{heat} {'likely ' * (not flagged)}lowered the clock{_at_clock(e)}."
-    )
-    return FIXABLE, message, advice
+    lowered = "lowered" if flagged else "likely lowered"
+    return FIXABLE, f"Thermal throttling{heat} {lowered} the clock{_at_clock(e)}.", advice
 
 
 @CLOCK.rule(applies=lambda e: e.on_battery, supersedes=CAUSE)

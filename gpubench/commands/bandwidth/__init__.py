@@ -6,9 +6,7 @@ from functools import partial
 
 from gpubench import arguments, ranges, schema, units
 from gpubench.analysis.evidence import of_stream
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.memory import MEMORY
+from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.bandwidth import view
 from gpubench.kinds import Command, Kind, Part

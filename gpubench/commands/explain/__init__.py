@@ -5,12 +5,10 @@ from typing import Any
 
 from gpubench import arguments
 from gpubench.analysis import datasheets, judge, memory, reasons
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.memory import MEMORY
-from gpubench.analysis.rules.work import WORK
+from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY, WORK
 from gpubench.arguments import Count, Size
 from gpubench.commands.explain import typed, view
+from gpubench.commands.explain.typed import PARAMS
 from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
 from gpubench.output import charts
@@ -116,12 +114,7 @@ def _explain_saved(saved: ResultDict) -> Result:
 
 KIND = Kind(
     "explain", run=explain, view=view.blocks, plots=(charts.gap,),
-    keys={
-        "device_name?": str,
-        "tflops? gbps?": POSITIVE,
-        "ceiling?": CEILING,
-        "params": typed.PARAMS,
-    },
+    keys={"device_name?": str, "tflops? gbps?": POSITIVE, "ceiling?": CEILING, "params": PARAMS},
     evidence=typed.evidence, rules=(CLOCK, CEILINGS, WORK, MEMORY),
     command=Command(several=["gpu", "size", "link", "reasons"]),
 )  # fmt: skip

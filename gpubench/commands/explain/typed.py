@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from gpubench import arguments, dtypes
+from gpubench import dtypes
 from gpubench.analysis import ceilings, datasheets, memory
 from gpubench.analysis.evidence import Evidence
 from gpubench.arguments import shown

@@ -6,9 +6,7 @@ from typing import Any
 
 from gpubench import arguments, devices, ranges, schema
 from gpubench.analysis.evidence import Evidence, of_stream
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.memory import MEMORY
+from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY
 from gpubench.arguments import MAX_ELEMENTS, Count, DeviceName
 from gpubench.commands.fill import view
 from gpubench.kinds import Command, Kind

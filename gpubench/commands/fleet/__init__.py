@@ -89,9 +89,8 @@ def _count_gpus(params: Params) -> int:
     try:
         return int(cold_start.call("gpu_count", timeout_s=params["timeout"]))
     except UnsupportedError as error:
-        raise UnavailableError(
-            f"no GPU can be used: {error}. To check CPUs, set device to cpu"
-        ) from None
+        message = f"no GPU can be used: {error}. To check CPUs, set device to cpu"
+        raise UnavailableError(message) from None
 
 
 def _from_this_machine(params: Params) -> list[Result]:

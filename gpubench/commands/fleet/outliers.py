@@ -4,7 +4,8 @@ import statistics
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gpubench import dtypes, kinds
+from gpubench import kinds
+from gpubench.dtypes import GEMM
 from gpubench.output import parts
 from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values, finding
 
@@ -22,13 +23,10 @@ FIGURES = {
     "transfer_gbps": Figure("Copies", 0.25),
 }
 
-
 CPU_LEAST_SHARE = 0.2
-
 
 DEVIATIONS, MAD_TO_DEVIATION = 3.5, 1.4826
 """Iglewicz and Hoaglin's modified z-score, which outliers themselves cannot inflate."""
-
 
 MOST_NAMED = 5
 
@@ -41,12 +39,11 @@ def summary(checkup: ResultDict) -> dict[str, Any]:
     loads = [row for row in checkup["results"] if row["benchmark"] == "sustain"]
     on_cpu = checkup["device"] == "cpu"
     dtype = "fp32" if on_cpu else loads[0]["params"].get("dtype") if loads else None
+    gemm = figure("matmul", dtype=dtype) if on_cpu else figure("peak", unit=GEMM, dtype=dtype)
     return {
         **{key: checkup[key] for key in ("device", "device_name")},
         "verdict": checkup.get("verdict") or UNKNOWN,
-        "tflops": figure("matmul", dtype=dtype)
-        if on_cpu
-        else figure("peak", unit=dtypes.GEMM, dtype=dtype),
+        "tflops": gemm,
         "sustained_tflops": figure("sustain"),
         "gbps": figure("bandwidth", op="read"),
         "transfer_gbps": figure("transfer", op="bandwidth", memory="pinned", direction="to_device"),

@@ -1,8 +1,7 @@
 """kernel: compile and time the user's own CUDA C++."""
 
 from gpubench import schema
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules import CEILINGS, CLOCK
 from gpubench.commands.kernel import shell, view, work
 from gpubench.commands.kernel.rules import KERNEL
 from gpubench.commands.kernel.run import kernel as kernel

@@ -63,7 +63,6 @@ def _argument(word: str, rng: np.random.Generator) -> Any:
     count = arguments.count(word, found[3], arguments.MAX_ELEMENTS)
     needed, free = count * (2 * kind.itemsize + 8), limits.free_memory_bytes()
     if free is not None and needed > free:
-        raise OutOfMemoryError(
-            f"{word} needs {needed / 1e9:.3g} GB of the host's memory, {free / 1e9:.3g} GB free"
-        )
+        sizes = f"{needed / 1e9:.3g} GB of the host's memory, {free / 1e9:.3g} GB free"
+        raise OutOfMemoryError(f"{word} needs {sizes}")
     return rng.uniform(-1, 1, count).astype(kind) if kind.kind == "f" else np.zeros(count, kind)

@@ -7,10 +7,7 @@ from numpy.typing import ArrayLike
 from gpubench import arguments, schema
 from gpubench.analysis import evidence
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.setup import SETUP
-from gpubench.analysis.rules.work import WORK
+from gpubench.analysis.rules import CEILINGS, CLOCK, SETUP, WORK
 from gpubench.arguments import MAX_DIMENSION, MAX_REPS, Count, DeviceName, Size
 from gpubench.commands.matmul import arrays, measure, shell, view
 from gpubench.errors import InputError

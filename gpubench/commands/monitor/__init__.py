@@ -4,9 +4,8 @@ from dataclasses import replace
 
 from gpubench.analysis import evidence
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules import CLOCK, WORK
 from gpubench.analysis.rules.rule import Outcome, Rules
-from gpubench.analysis.rules.work import WORK
 from gpubench.analysis.thresholds import BUSY_PERCENT
 from gpubench.commands.monitor import shell, view, watch
 from gpubench.commands.monitor.watch import monitor as monitor

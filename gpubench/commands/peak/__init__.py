@@ -6,10 +6,7 @@ from functools import partial
 from gpubench import arguments, schema
 from gpubench.analysis import evidence, shapes
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.setup import SETUP
-from gpubench.analysis.rules.work import WORK
+from gpubench.analysis.rules import CEILINGS, CLOCK, SETUP, WORK
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.matmul import measure
 from gpubench.commands.matmul.measure import (

@@ -5,9 +5,7 @@ from typing import Any
 from gpubench import arguments, dtypes, schema
 from gpubench.analysis import ceilings
 from gpubench.analysis.evidence import Evidence, of_stream
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.memory import MEMORY
+from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.peak import measure_peak
 from gpubench.commands.roofline import view

@@ -8,9 +8,7 @@ from functools import partial
 from gpubench import arguments, dtypes, interrupts, units
 from gpubench.analysis import evidence, judge, readings
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
-from gpubench.analysis.rules.work import WORK
+from gpubench.analysis.rules import CEILINGS, CLOCK, WORK
 from gpubench.arguments import Count, DeviceName, shown
 from gpubench.commands.matmul.measure import matmul_facts, size_params
 from gpubench.commands.peak import candidate_shapes, main_dtype

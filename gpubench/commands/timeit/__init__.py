@@ -4,8 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpubench import dtypes, schema
-from gpubench.analysis.rules.ceiling import CEILINGS
-from gpubench.analysis.rules.clock import CLOCK
+from gpubench.analysis.rules import CEILINGS, CLOCK
 from gpubench.arguments import Count, DeviceName, shown
 from gpubench.commands.kernel import work
 from gpubench.commands.timeit import view

@@ -8,7 +8,7 @@ from typing import Any
 from gpubench import arguments, schema
 from gpubench.analysis import ceilings, evidence, memory
 from gpubench.analysis.evidence import Evidence
-from gpubench.analysis.rules.memory import MEMORY
+from gpubench.analysis.rules import MEMORY
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.transfer import view
 from gpubench.kinds import Command, Kind, Part
