@@ -48,7 +48,7 @@ def idle_runs(targets, count):
     targets.at_least("normal verdicts", sum(r["verdict"] == "normal" for r in results), count)
     spreads = {
         "bandwidth": (lambda row: row["benchmark"] == "bandwidth", lambda row: row["gbps"], 1),
-        "loops' percent at clock": (
+        "instruction peaks' percent at clock": (
             lambda row: row["params"].get("unit") in ("cuda_core", "tensor_core"),
             lambda row: row["ceiling"]["percent_at_clock"],
             1,

@@ -17,7 +17,7 @@ SIZES = (4096, 8192, 10000)
 
 def gpu_cell(dtype, size, rounds):
     """Median TFLOPS of gpubench, of a @ b and of a @ b.T."""
-    calls = [peers.product(size, dtype, transposed) for transposed in (False, True)]
+    calls = [peers.matmul(size, dtype, transposed) for transposed in (False, True)]
     rates = []
     for _ in range(rounds):
         ours = gpubench.matmul(size, dtype=dtype, device="gpu")

@@ -30,7 +30,7 @@ def torch_gbps(op, row):
 
 
 def device_memory(targets, rounds):
-    peers.header("Op", "gpubench, GB/s", "Of the pins", "PyTorch", "Ratio", "Geometry")
+    peers.header("Op", "gpubench, GB/s", "Of theoretical", "PyTorch", "Ratio", "Geometry")
     for op, least in SHARES.items():
         runs = []
         for _ in range(rounds):
@@ -45,7 +45,7 @@ def device_memory(targets, rounds):
             op, f"{ours:.0f}", f"{share:.2f}%", f"{theirs:.0f}", f"{ours / theirs:.4f}", shape
         )
         if least:
-            targets.at_least(f"{op}, percent of the pins", share, least)
+            targets.at_least(f"{op}, percent of theoretical", share, least)
             targets.at_least(f"{op} against PyTorch", ours / theirs, 1.025 if op == "read" else 1)
 
 

@@ -26,9 +26,9 @@ def ceilings(targets):
     targets.at_most("highest percent of a ceiling", max(shares), 100.5)
 
 
-def best_product(targets, rounds):
+def best_matmul(targets, rounds):
     peers.header("Shape", "Layout", "gpubench", "PyTorch at 8192", "Ratio", "Seconds")
-    call = peers.product(8192, "bf16")
+    call = peers.matmul(8192, "bf16")
     ratios, times_s = [], []
     for _ in range(rounds):
         started = time.perf_counter()
@@ -50,7 +50,7 @@ def main():
     rounds = parser.parse_args().rounds
     targets = peers.Targets()
     ceilings(targets)
-    best_product(targets, rounds)
+    best_matmul(targets, rounds)
     return targets.report()
 
 

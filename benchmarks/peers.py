@@ -26,7 +26,7 @@ def burst_s(call, runs, reps=10):
     return statistics.median(laps_ms) / runs / 1e3
 
 
-def product(size, dtype, transposed=False):
+def matmul(size, dtype, transposed=False):
     """PyTorch's matmul of uniform data: a @ b, or a @ b.T, the layout that suits tensor cores."""
     torch.backends.cuda.matmul.allow_tf32 = dtype == "tf32"
     if dtype == "int8":
