@@ -60,6 +60,7 @@ class Builder:
 
     def standin_core(self, standin):
         sources = sorted(extension.SOURCE.glob("*/*.c"))
+        sources[sources.index(extension.SOURCE / "base/clock.c")] = NATIVE / "host_clock.c"
         objects = self.compile("_core.so", sources, CORE_FLAGS)
         self.core_objects = dict(zip(sources, objects, strict=True))
         path = self.join("_core.so", objects, CORE_FLAGS, [standin])

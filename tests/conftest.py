@@ -119,6 +119,36 @@ def standin(built_standin, fake_nvml, monkeypatch):
 
 
 @pytest.fixture
+def simulated_clock(monkeypatch):
+    """The stand-in's host keeps simulated time too, in new processes as well. A card's does not.
+
+    A tick is as long as a sample should be, so work that the host times runs once in each.
+    """
+    monkeypatch.setenv("STANDIN_TICK_S", "1e-3")
+
+
+@pytest.fixture
+def interrupt_at(monkeypatch):
+    """Sends one Ctrl-C, when the core first reports this stage."""
+
+    def arrange(stage):
+        run, pending = _core.run, {stage}
+
+        def interrupted_run(benchmark, params, progress, function):
+            def follow(current, *figures):
+                if current in pending:
+                    pending.clear()
+                    signal.raise_signal(signal.SIGINT)
+                return progress(current, *figures)
+
+            return run(benchmark, params, follow, function)
+
+        monkeypatch.setattr(_core, "run", interrupted_run)
+
+    return arrange
+
+
+@pytest.fixture
 def no_gpu(standin, monkeypatch):
     monkeypatch.setenv("STANDIN_FAIL", "cudaGetDeviceCount:35")
     monkeypatch.setenv("STANDIN_DRIVER", "0")
@@ -190,7 +220,7 @@ def nvml_readings(standin, fake_nvml, monkeypatch):
 
 
 @pytest.fixture
-def brief(small_shapes, monkeypatch):
+def brief(small_shapes, simulated_clock, monkeypatch):
     monkeypatch.setattr(Plan, "seconds", lambda *_: 0.02)
     monkeypatch.setattr(measure, "shape_for_cpu", lambda *_: (32, 32, 32))
     monkeypatch.setattr(bandwidth, "TUNING_S", 0)

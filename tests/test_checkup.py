@@ -1,10 +1,8 @@
 """sustain, monitor and checkup, and the readings behind them."""
 
 import json
-import os
 import signal
 import sys
-import threading
 import time
 from types import SimpleNamespace
 
@@ -23,7 +21,7 @@ def codes(result):
     return {found["code"] for found in result["findings"]}
 
 
-def test_sustain(gpu, small_shapes):
+def test_sustain(gpu, small_shapes, simulated_clock):
     result = gpubench.sustain(0.3, memory="2MB")
     assert json.loads(json.dumps(result, allow_nan=False)) == result
     assert result["check"]["passed"]
@@ -46,9 +44,8 @@ def test_one_flipped_bit_is_a_fault_and_gives_no_rate(standin, small_shapes, mon
     assert "an error of 1 " in " ".join(str(result).split())
 
 
-def test_ctrl_c_gives_the_result_so_far(gpu, small_shapes):
-    gpubench.sustain(0.01)  # so that the signal does not fall in CUDA's start-up
-    threading.Timer(1, os.kill, (os.getpid(), signal.SIGINT)).start()
+def test_ctrl_c_gives_the_result_so_far(gpu, small_shapes, interrupt_at):
+    interrupt_at("loading")
     result = gpubench.sustain(600)
     assert result["interrupted"]
     assert result["check"]["passed"]

@@ -144,14 +144,22 @@ def test_a_card_that_fails_or_hangs_costs_no_others_result(standin, monkeypatch)
         "if card == '7': sys.exit('gpubench: the GPU is reserved')\n"
         f"print(open({str(RECORDED / 'idle-1.json')!r}).read())"
     )
+    run = children.run
+
+    def run_patiently(words, timeout_s, variables=None, cancelled=None):
+        """Only the card that hangs is held to the timeout; the others may start slowly."""
+        hangs = variables == {"CUDA_VISIBLE_DEVICES": "5"}
+        return run(words, timeout_s if hangs else 600, variables, cancelled)
+
+    monkeypatch.setattr(children, "run", run_patiently)
     monkeypatch.setattr(fleet, "CHECKUP", ("-c", script))
     monkeypatch.setenv("STANDIN_GPUS", "4")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
-    rows = gpubench.fleet(timeout=4)["results"]
+    rows = gpubench.fleet(timeout=1)["results"]
     assert [row["device"] for row in rows] == ["gpu:0", "gpu:1", "gpu:2", "gpu:3"]
     assert [row.get("reason") for row in rows] == [
         None,
-        "it gave no answer in 4 s, and was stopped",
+        "it gave no answer in 1 s, and was stopped",
         "it was killed by signal 6",
         "the GPU is reserved",
     ]
@@ -179,9 +187,9 @@ def test_a_rank_that_never_answers_is_a_row():
         "import os, time; from gpubench.cli import main\n"
         "from gpubench.commands import fleet as m\n"
         f"path = {str(RECORDED / 'hidden.json')!r}\n"
-        "m.GRACE_S, m.CHECKUP = 0, ('-c', f'print(open({path!r}).read())')\n"
+        "m.GRACE_S, m.children.run = 0, lambda *_: open(path).read()\n"
         "if os.environ['PMI_RANK'] == '1': m._check = lambda *_: time.sleep(600)\n"
-        "main('fleet --device cpu --timeout 2 --json'.split())"
+        "main('fleet --device cpu --timeout 1 --json'.split())"
     )
     done = mpiexec("-c", script)
     assert done.stdout.endswith("}\n"), done

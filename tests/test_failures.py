@@ -2,9 +2,7 @@
 
 import os
 import re
-import signal
 import subprocess
-import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -162,9 +160,8 @@ def test_variables_that_change_a_dtype_are_named(standin, monkeypatch):
     assert [found["code"] for found in small(dtype="fp64")["findings"]] == ["emulation_refused"]
 
 
-def test_ctrl_c_interrupts_and_the_next_call_works(device):
-    timer = threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT))
-    timer.start()
+def test_ctrl_c_interrupts_and_the_next_call_works(device, interrupt_at):
+    interrupt_at("timing")
     with pytest.raises(KeyboardInterrupt):
         gpubench.matmul(128, 10**6, device=device, tune=False)
     assert small(device)["check"]["passed"]

@@ -101,7 +101,7 @@ def paths(value, prefix=""):
 
 @pytest.mark.parametrize("command", LIVE)
 def test_live_commands(command, frozen, nvml_readings, brief, monkeypatch, capsys, tmp_path):
-    """On the stand-in, with the recorded host. Figures are left out, as the host's times vary."""
+    """On the stand-in, with the recorded host. Figures are left out, as Python's times vary."""
     host = {k: v for k, v in recorded("idle-1")["system"].items() if k not in ("gpus", "cuda")}
     host["cpu"]["usable_cpus"] = host["blas"]["threads"] = 1
     describe = inventory.describe

@@ -59,7 +59,7 @@ def test_an_idle_geometry_and_no_check_are_named(gpu):
 
 
 def test_sampling_says_why_it_stopped(standin):
-    assert bump()[0]["stopped_by"] == "noise"
+    assert bump(seconds=60)[0]["stopped_by"] == "noise"
     assert bump(seconds=1e-6)[0]["stopped_by"] == "time"
 
 

@@ -139,7 +139,7 @@ def test_generated_data_has_its_distribution(data, variance):
     assert product.var() == pytest.approx(400 * variance**2, rel=0.05)
 
 
-def test_tuning_finds_the_fastest_and_keeps_the_answer(standin):
+def test_tuning_finds_the_fastest_and_keeps_the_answer(standin, simulated_clock):
     a, b = np.random.default_rng(4).normal(size=(2, 20, 20))
     out = np.empty((20, 20))
     tuned = gpubench.matmul(a=a, b=b, out=out, device="gpu")
@@ -185,3 +185,10 @@ def test_integer_arrays_keep_their_digits():
     out = np.empty((1, 1))
     gpubench.matmul(a=np.array([[2**24 + 1]]), b=np.array([[3]]), out=out, device="cpu")
     assert out[0, 0] == 3 * (2**24 + 1)
+
+
+def test_a_slow_odd_shape_is_timed_again_padded(standin, monkeypatch):
+    """The second run is given the first's resolved parameters, all of which the core must take."""
+    monkeypatch.setenv("STANDIN_NAME", "NVIDIA H100 80GB HBM3")
+    monkeypatch.setenv("STANDIN_FLOPS", "1e10")
+    assert gpubench.matmul(371, 1, dtype="fp16", tune=False)["padded_tflops"] > 0

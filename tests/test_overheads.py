@@ -29,7 +29,7 @@ def test_a_short_copy_fails_the_check(standin, monkeypatch, direction):
         gpubench.transfer("1MB", direction=direction, reps=1)
 
 
-def test_the_link_is_the_fastest_seen_while_copying(standin, monkeypatch):
+def test_the_link_is_the_fastest_seen_while_copying(standin, simulated_clock, monkeypatch):
     readings = iter([{"generation": 1, "width": 16}])
     busy = {"generation": 4, "width": 16}
     monkeypatch.setattr(gpu_facts, "link_now", lambda card: next(readings, busy))
@@ -134,9 +134,9 @@ def test_the_gpu_must_win_from_then_on(gpu_s, expected):
 
 
 @pytest.mark.parametrize("op", ["add", "matmul"])
-def test_breakeven(gpu, op, monkeypatch):
+def test_breakeven(gpu, op, simulated_clock, monkeypatch):
     monkeypatch.setitem(breakeven.SIZES, op, [8, 16, 24])
-    result = gpubench.breakeven(op)
+    result = gpubench.breakeven(op, seconds=3600)
     assert (result["largest"], result["breakeven"]["with_transfers"]) == (24, None)
     for point in result["points"]:
         assert point["kernel_s"] < point["with_transfers_s"] < point["cold_s"]

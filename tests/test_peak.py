@@ -74,7 +74,7 @@ def test_a_rate_above_the_ceiling_is_called_an_error(standin, monkeypatch):
     assert (result["verdict"], result["findings"][0]["code"]) == ("suspect", "above_ceiling")
 
 
-def test_the_search_reports_its_winner_timed_afresh(standin, small_shapes):
+def test_the_search_reports_its_winner_timed_afresh(standin, small_shapes, simulated_clock):
     (row,) = gpubench.peak("bf16", unit="gemm", reps=3)["results"]
     assert (row["params"]["size"], row["params"]["layout"]) == (32, "NT")
     assert row["algorithm"]["candidates_timed"] == 3 + 18
