@@ -6,6 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import extend_path
 
+from gpubench import errors as errors
+from gpubench import result as result
 from gpubench.version import VERSION
 
 # Run from a checkout, this folder hides the installed package, which holds the compiled part.
@@ -28,4 +30,4 @@ def __getattr__(name: str) -> object:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+    return sorted([*__all__, "__version__", "errors", "result"])

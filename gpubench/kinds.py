@@ -67,6 +67,8 @@ class Kind:
     """Whether gpubench chose the rows' sizes and kernels, so they are not the user's to change."""
     slow_by_design: bool = False
     """Its rows are meant to include work that is too small for the card."""
+    gives_verdict: bool = False
+    """The verdict is what it is run for, so an unknown one comes with its reason."""
     drift: Callable[[Row], float] = lambda row: 0
     """The share by which a row's figure moves between runs, beyond what its samples show."""
     evidence: Callable[[Any], Iterable[Any]] = lambda machine: ()

@@ -3,6 +3,7 @@
 import ast
 import graphlib
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -92,3 +93,8 @@ def test_the_table_of_dtypes_is_that_of_the_core(builder):
         f"{name} {DTYPES[name].bits} {DTYPES[name].result_bits} {DTYPES[name].accumulator}"
         for name in UNIT_DTYPES[GEMM]
     ]
+
+
+def test_the_errors_and_the_result_class_come_with_the_import():
+    code = "import gpubench; gpubench.errors.Error, gpubench.result.Result"
+    subprocess.run([sys.executable, "-c", code], check=True)

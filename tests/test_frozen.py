@@ -113,10 +113,9 @@ def test_live_commands(command, frozen, nvml_readings, brief, monkeypatch, capsy
     result = gpubench.load(tmp_path / "r.json")
     if "system" in result and command != "show":
         explained = gpubench.explain(result)
-        assert (explained["verdict"], explained["findings"]) == (
-            result["verdict"],
-            result["findings"],
-        )
+        assert explained["verdict"] == result["verdict"]
+        found = explained["findings"]
+        assert result["findings"] in (found, [f for f in found if f["code"] != "not_judged"])
     text = text.replace(result.get("summary", "\0"), "#")
     keys = " ".join(sorted(paths(result)))
     columns = rows.to_csv(result).splitlines()[0].replace(",", " ")

@@ -44,7 +44,7 @@ def test_outputs_are_those_of_one_clean_launch(gpu, cache):
     assert result["stopped_by"] in ("noise", "time")
     assert result["gbps"] == pytest.approx(8 / result["median_s"] / 1e9)
     assert result["resources"]["registers"] > 0
-    assert (result["resources"]["occupancy"], codes(result)) == (1, ["not_judged"])
+    assert (result["resources"]["occupancy"], codes(result)) == (1, [])
 
 
 def test_a_wrong_answer_gives_no_rate(gpu):

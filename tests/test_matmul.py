@@ -44,7 +44,7 @@ def test_one_sample_has_no_spread():
 
 
 @pytest.mark.parametrize("seed", range(32))
-def test_random_products_match_numpy(device, seed):
+def test_random_matmuls_match_numpy(device, seed):
     rng = np.random.default_rng(seed)
     dtypes = ("fp64", "fp32") if device == "cpu" else UNIT_DTYPES[GEMM]
     dtype = dtypes[seed % len(dtypes)]

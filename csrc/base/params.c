@@ -31,6 +31,15 @@ int64_t gb_params_integer(gb_params *params, const char *key, int64_t absent) {
     return field ? field->integer : absent;
 }
 
+int gb_params_int(gb_params *params, const char *key, int absent) {
+    int64_t value = gb_params_integer(params, key, absent);
+    if (value < INT32_MIN || value > INT32_MAX) {
+        (void)GB_FAIL(params->context, GB_ERROR_PARAMETER, "%s must fit in 32 bits", key);
+        return absent;
+    }
+    return (int)value;
+}
+
 double gb_params_real(gb_params *params, const char *key, double absent) {
     const gb_field *field = take(params, key, GB_FIELD_REAL);
     if (!field) {

@@ -18,6 +18,7 @@ typedef struct {
 
 bool gb_params_flag(gb_params *params, const char *key, bool absent);
 int64_t gb_params_integer(gb_params *params, const char *key, int64_t absent);
+int gb_params_int(gb_params *params, const char *key, int absent);
 
 /* Takes an integer too. */
 double gb_params_real(gb_params *params, const char *key, double absent);

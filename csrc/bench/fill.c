@@ -25,7 +25,7 @@ static bool setup(gb_run *run, void *state) {
     gb_elements *elements = &self->elements;
     gb_device *device = &run->device;
     GB_TRY(gb_elements_describe(run, GB_FILL, gb_device_is_gpu(device), elements));
-    int block_size = (int)gb_params_integer(&run->params, "block_size", 0);
+    int block_size = gb_params_int(&run->params, "block_size", 0);
     if (block_size > 0) {
         elements->geometry = (gb_geometry){.threads = block_size};
     }

@@ -43,7 +43,7 @@ bool gb_operands_describe_shape(gb_run *run, int64_t m, int64_t n, int64_t k, gb
     int64_t batch = gb_params_integer(params, "batch", 1);
     if (dtype == GB_DTYPE_COUNT || gb_min(gb_min(batch, m), gb_min(n, k)) < 1 ||
         gb_max(gb_max(batch, m), gb_max(n, k)) > INT32_MAX) {
-        return GB_FAIL(&run->context, GB_ERROR_ARGUMENT,
+        return GB_FAIL(&run->context, GB_ERROR_PARAMETER,
                        "a matmul needs a known dtype and sizes from 1 to 2^31 - 1");
     }
     gb_format input = GB_DTYPES[dtype].input;

@@ -64,7 +64,7 @@ static bool choose_instruction(gb_run *run, peak_tensor *self) {
     gb_dtype dtype = self->loop.dtype = gb_dtype_find(gb_params_text(&run->params, "dtype", ""));
     gb_code code = {0};
     if (dtype == GB_DTYPE_COUNT) {
-        return GB_FAIL(&run->context, GB_ERROR_ARGUMENT, "tensor cores have no such dtype");
+        return GB_FAIL(&run->context, GB_ERROR_PARAMETER, "tensor cores have no such dtype");
     }
     GB_TRY(gb_gpu_probe_code(&run->device, &code));
     self->wgmma = code.wgmma && KINDS[dtype].wgmma;

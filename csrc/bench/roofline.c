@@ -52,7 +52,7 @@ static bool setup(gb_run *run, void *state) {
     GB_TRY(gb_arithmetic_read_format(run, &job->format));
     job->blocks =
         gb_max(gb_params_integer(&run->params, "buffer_bytes", 0) / GB_ROOFLINE_BLOCK_BYTES, 1);
-    job->steps = (int)gb_params_integer(&run->params, "steps", 1);
+    job->steps = gb_params_int(&run->params, "steps", 1);
     job->addend = gb_fma_chain_start(job->format, 0).addend;
     self->bytes = job->blocks * GB_ROOFLINE_BLOCK_BYTES;
     self->word_bytes = job->format == GB_FORMAT_F64 ? 8 : 4;

@@ -103,14 +103,16 @@ static bool setup(gb_run *run, void *state) {
     for (int64_t at = 0; at < arrays.count; at += PER_ARRAY) {
         needed += arrays.values[at + ON_GPU] ? 0 : (double)arrays.values[at + BYTES];
     }
-    GB_TRY(load(run, &self->launch) && gb_device_require(&run->device, needed, 0));
+    run->flops = gb_params_real(&run->params, "flops", NAN);
+    run->bytes = gb_params_real(&run->params, "bytes", NAN);
+    /* With `arrays` misspelt, the launch would get null pointers and spoil the CUDA context. */
+    GB_TRY(load(run, &self->launch) && gb_params_require_read(&run->params, "user_kernel") &&
+           gb_device_require(&run->device, needed, 0));
     GB_CUDA(&run->context, cudaDeviceSynchronize()); /* other libraries may still be writing */
     GB_TRY(move_arrays(run, self, arrays, true) && gb_run_phase(run, "first_call") &&
            enqueue(self, 0) && move_arrays(run, self, arrays, false));
 
     run->job.enqueue = enqueue;
-    run->flops = gb_params_real(&run->params, "flops", NAN);
-    run->bytes = gb_params_real(&run->params, "bytes", NAN);
     if (self->other_bytes == 0) {
         return true;
     }

@@ -56,8 +56,8 @@ static bool start(const gb_benchmark *benchmark, gb_run *run) {
     run->flops = run->bytes = NAN;
     run->device = (gb_device){
         .context = &run->context,
-        .index = (int)gb_params_integer(&run->params, "device", GB_DEVICE_CPU),
-        .threads = (int)gb_params_integer(&run->params, "threads", 1),
+        .index = gb_params_int(&run->params, "device", GB_DEVICE_CPU),
+        .threads = gb_params_int(&run->params, "threads", 1),
         .host_free_bytes = gb_params_real(&run->params, "host_free_bytes", INFINITY),
     };
     GB_TRY(run->context.error == GB_OK);

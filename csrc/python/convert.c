@@ -62,7 +62,10 @@ static bool read_value(const char *key, PyObject *value, gb_record *record) {
     } else if (PyUnicode_Check(value)) {
         PyObject *encoded = PyUnicode_EncodeFSDefault(value);
         GB_TRY(encoded);
-        gb_record_set_text(record, key, PyBytes_AsString(encoded));
+        char *text = NULL;
+        if (PyBytes_AsStringAndSize(encoded, &text, NULL) == 0) { /* which refuses a null byte */
+            gb_record_set_text(record, key, text);
+        }
         Py_DECREF(encoded);
     } else if (PyBytes_Check(value)) {
         gb_record_set_bytes(record, key, (gb_bytes){PyBytes_AsString(value), PyBytes_Size(value)});

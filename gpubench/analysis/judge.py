@@ -16,7 +16,7 @@ from gpubench.analysis.rules.machine import MACHINE
 from gpubench.analysis.rules.rule import Rule
 from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, finding, gravest, gravest_first
 
-NOT_JUDGED = "not_judged"
+NOT_JUDGED, NO_CEILING = "not_judged", "No figure here has a ceiling to be held against"
 
 
 def evidence_of(result: ResultDict) -> list[Evidence]:
@@ -50,10 +50,10 @@ def _can_judge(e: Evidence) -> bool:
     return bool(share or (readings and not e.flagged(Reason.GPU_IDLE)))
 
 
-def _not_judged(result: ResultDict) -> Finding:
-    message = "No figure here can be held against a ceiling, so none shows a card to be healthy."
-    if result.get("device") == "cpu":
-        message = "gpubench has no ceilings for a CPU, so these figures are not judged."
+def _not_judged(known: list[Evidence]) -> Finding:
+    has_ceiling = any(e.share or e.memory_share for e in known)
+    cause = "This work does not press the card to a limit" if has_ceiling else NO_CEILING
+    message = f"{cause}, so it says nothing about the card."
     return finding(NOT_JUDGED, message, "`gpubench checkup` judges a GPU.", UNKNOWN)
 
 
@@ -76,8 +76,14 @@ def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
     earned = NORMAL if any(map(_can_judge, known)) else UNKNOWN
     least = earned if known else result.get("verdict") or UNKNOWN
     typed = any(not e.live for e in known)
-    if least == UNKNOWN and not typed and all(each["severity"] == NORMAL for each in found):
-        found.append(_not_judged(result))
+    asked = result.get("device") != "cpu" and (kinds.of(result).gives_verdict or not mark_rows)
+    if (
+        least == UNKNOWN
+        and asked
+        and not typed
+        and all(each["severity"] == NORMAL for each in found)
+    ):
+        found.append(_not_judged(known))
     rates = [e for e in known if e.ceiling and not e.light]
     has_gap = rates and (len(rates) == 1 or not rates[0].burst)
     peaks = [e for e in rates if e.chosen and e.burst]

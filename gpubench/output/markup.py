@@ -61,7 +61,7 @@ def html_findings(found: list[Finding]) -> str:
 def to_html(result: ResultDict) -> str:
     """The view as a fragment of HTML, for a notebook."""
     blocks = parts.blocks(result)
-    body = "\n".join(map(html_block, blocks)) + html_findings(parts.notices(result, blocks))
+    body = "\n".join(map(html_block, blocks)) + html_findings(result["findings"])
     return f'<style>{STYLE}</style><div class="gpubench tex2jax_ignore">{body}</div>'
 
 
@@ -89,6 +89,6 @@ def _markdown_block(block: Block) -> str:
 
 def to_markdown(result: ResultDict) -> str:
     blocks = parts.blocks(result)
-    pieces, found = list(map(_markdown_block, blocks)), parts.notices(result, blocks)
+    pieces, found = list(map(_markdown_block, blocks)), result["findings"]
     pieces += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in found]
     return "\n\n".join(filter(None, pieces)) + "\n"

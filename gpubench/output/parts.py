@@ -4,9 +4,9 @@ import re
 from collections.abc import Callable
 
 from gpubench import kinds, units
-from gpubench.analysis import judge, reasons
+from gpubench.analysis import reasons
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
-from gpubench.schema import Finding, Params, ResultDict, Row, Values
+from gpubench.schema import UNKNOWN, Params, ResultDict, Row, Values
 
 CEILING_HEADER = ["MHz", "Of ceiling", "Of rated"]
 MOST_REASONS = 8
@@ -78,7 +78,9 @@ def notes(result: ResultDict, label: Callable[[ResultDict], str]) -> list[Block]
 
 def verdict(result: ResultDict) -> list[Sentence]:
     word = result.get("verdict")
-    return [Sentence(f"Verdict: {word}, {MEANINGS[word]}.", strong=True)] if word else []
+    cpu = word == UNKNOWN and result.get("device") == "cpu" and not result.get("device_reason")
+    meaning = "as gpubench has no ceilings for a CPU" if cpu else word and MEANINGS[word]
+    return [Sentence(f"Verdict: {word}, {meaning}.", strong=True)] if word else []
 
 
 def reworded(text: str) -> str:
@@ -122,9 +124,3 @@ def blocks(result: ResultDict) -> list[Block]:
     shown = {**result["params"], key: result.get(key)}
     facts = [(name, str(value)) for name, value in shown.items() if value is not None]
     return [Heading(result["benchmark"]), Fields(facts), *verdict(result)]
-
-
-def notices(result: ResultDict, shown: list[Block]) -> list[Finding]:
-    """The findings to show under a view. Why nothing was judged matters only beside a verdict."""
-    asked = any(block in shown for block in verdict(result))
-    return [found for found in result["findings"] if asked or found["code"] != judge.NOT_JUDGED]

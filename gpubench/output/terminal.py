@@ -47,7 +47,7 @@ def _draw(block: Block) -> RenderableType:
 
 def render(result: ResultDict) -> RenderableType:
     blocks = parts.blocks(result)
-    texts = (f"{found['message']} {found['advice']}" for found in parts.notices(result, blocks))
+    texts = (f"{found['message']} {found['advice']}" for found in result["findings"])
     notes = [(_text("*", "yellow"), _text(text)) for text in texts]
     return Group(*map(_draw, blocks), *([_grid(notes, indent=0)] if notes else []))
 

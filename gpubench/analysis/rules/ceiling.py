@@ -40,7 +40,8 @@ def beats_memory(e: Evidence) -> bool:
 
 @CEILINGS.rule()
 def above_ceiling(e: Evidence) -> Outcome:
-    advice = "Check that the timer waits for the GPU, the count of the work, and the dtype."
+    advice = "Check that the timer waits for the GPU, and the count of the "
+    advice += "operations and their dtype." if e.tflops else "bytes."
     if e.live:
         advice = "Do not quote it; please report it with the JSON."
         advice = "Check flops, bytes and dtype." if "flops" in e.row["params"] else advice
@@ -48,15 +49,12 @@ def above_ceiling(e: Evidence) -> Outcome:
         at_clock, rated = e.ceiling["at_clock"], e.ceiling["rated"]
         bound = f"is {at_clock:.4g} at {e.clock_mhz:.0f} MHz" if at_clock else f"is {rated:.4g}"
         message = f"{e.rate_text} in {e.dtype} is beyond this card, whose ceiling {bound}."
-        if (
-            e.dtype == "fp16"
-            and not e.live
-            and e.tflops <= _most_tflops(e, TENSOR_CORE, "fp16_acc16")
-        ):
+        typed_fp16 = e.dtype == "fp16" and not e.live
+        if typed_fp16 and e.tflops <= _most_tflops(e, TENSOR_CORE, "fp16_acc16"):
             message += " The tool likely used fp16 accumulate."
             advice = "If so, use dtype fp16_acc16."
     elif beats_memory(e) and not (e.live and e.may_be_cached):
-        message = f"{e.gbps:.4g} GB/s is above the theoretical {e.theoretical_gbps:.4g}."
+        message = f"{e.gbps:.4g} GB/s is above the theoretical bandwidth, {e.theoretical_gbps:.4g}."
         advice += " An overclock of the memory would explain it." * e.live
     elif e.link_gbps and (e.transfer_gbps or 0) > e.link_gbps:
         message = f"{e.transfer_gbps:.4g} GB/s is more than PCIe's {e.link_gbps:.3g} each way."

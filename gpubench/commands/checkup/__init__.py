@@ -28,7 +28,7 @@ def checkup(*, full: bool = False, cpu: bool = True, device: DeviceName = "auto"
         if not runner.gpu and not with_cpu:
             if runner.device.reason:
                 raise errors.UnavailableError(runner.device.reason)
-            raise InputError("device is cpu and cpu is off, so there is nothing to measure")
+            raise InputError("device=cpu with cpu off measures nothing; leave one of them out")
         plan = Plan(runner, Runner(devices.CPU), at_length, with_cpu, [])
         try:
             for name, part in view.all_parts():
@@ -68,5 +68,5 @@ KIND = Kind(
     keys=ON_DEVICE
     | {"results": [ON_DEVICE | {"params": {"dtype*": str}}], "system": dict}
     | {"params": {"full": bool}, "speedup?": POSITIVE, "link?": LINK_IN_USE},
-    chooses=lambda result: True,
+    chooses=lambda result: True, gives_verdict=True,
 )  # fmt: skip

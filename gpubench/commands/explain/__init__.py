@@ -108,8 +108,8 @@ def _explain_saved(saved: ResultDict) -> Result:
         for e in [e for e in judge.evidence_of(saved) if e.ceiling and not e.light]:
             values |= {"tflops": e.tflops, "clock_mhz": e.clock_mhz, "ceiling": e.ceiling}
     params = {"benchmark": saved["benchmark"], "dtype": saved["params"].get("dtype")}
-    values = {"device_name": saved.get("device_name")} | values | judge.conclusions(saved)
-    return new_result("explain", params, **values)
+    values = {key: saved.get(key) for key in ("device", "device_name")} | values
+    return new_result("explain", params, **values, **judge.conclusions(saved))
 
 
 KIND = Kind(

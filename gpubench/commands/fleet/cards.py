@@ -30,7 +30,7 @@ def failed_row(reason: str, node: str, rank: int | None, device: str | None) -> 
 def card_row(checkup: ResultDict, node: str, rank: int | None) -> Result:
     if checkup["benchmark"] != "checkup":
         fix = "save one with `gpubench checkup -o FILE.json`"
-        raise InputError(f"{node} holds a {checkup['benchmark']}; {fix}")
+        raise InputError(f"{node} is a result of {checkup['benchmark']}; {fix}")
     return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
 
 

@@ -37,11 +37,8 @@ def _scalar(what: str, value: object, parameter: Parameter) -> bytes:
             given = f"{value.dtype}, of {value.nbytes} bytes"
             raise InputTypeError(f"{what} is {given}, and the kernel takes {parameter.size}")
         return value.tobytes()
-    if (
-        not isinstance(value, int | float)
-        or parameter.kind == "bits"
-        or parameter.size not in (1, 2, 4, 8)
-    ):
+    is_number = parameter.kind != "bits" and parameter.size in (1, 2, 4, 8)
+    if not isinstance(value, int | float) or not is_number:
         allowed = "a NumPy array, a NumPy scalar or a device array"
         raise InputTypeError(f"{what} must be {allowed}, not {type(value).__name__}")
     if isinstance(value, float) or parameter.kind == "float":

@@ -40,6 +40,6 @@ KIND = Kind(
         "readings": READINGS,
         "telemetry?": TELEMETRY,
     },
-    evidence=_evidence, rules=(CLOCK, WORK, IDLE),
+    evidence=_evidence, rules=(CLOCK, WORK, IDLE), gives_verdict=True,
     command=Command(function=shell.monitor, lists=["command"]),
 )  # fmt: skip

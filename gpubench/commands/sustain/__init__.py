@@ -141,6 +141,6 @@ KIND = Kind(
         "fell_because?": str,
     },
     figure="settled_tflops", job=("dtype",), chooses=lambda result: True,
-    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK),
+    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK), gives_verdict=True,
     part=Part(100, _in_checkup, view.summary),  # last, because it leaves the card hot
 )  # fmt: skip
