@@ -53,7 +53,7 @@ def rate_cell(tflops: float | None, dtype: str | None, digits: int = 3) -> str:
 
 def dtype_label(dtype: str) -> str:
     """For a row or a line among others that are in TFLOPS."""
-    return dtype if rate_unit(dtype) == "TFLOPS" else f"{dtype} ({rate_unit(dtype)})"
+    return dtype if rate_unit(dtype) == "TFLOPS" else f"{dtype} TOPS"
 
 
 def percent(value: float | None) -> str:
