@@ -63,6 +63,12 @@ class Kind:
     """The parameters that pair two rows, and that name them."""
     detail: Sequence[str] = ()
     """Other parameters that must be equal in a pair."""
+    variant: Callable[[Params], str] = lambda params: ""
+    """Names one of several ways to do a job, such as a kernel's block size."""
+    averaged: Callable[[list[float]], list[float]] | None = None
+    """Picks the samples that the figure is the mean of, if it is not the median of all."""
+    open_ended: bool = False
+    """It measures until its time is up, so two runs need not have the same rows."""
     chooses: Callable[[ResultDict], bool] = lambda result: False
     """Whether gpubench chose the rows' sizes and kernels, so they are not the user's to change."""
     slow_by_design: bool = False

@@ -39,7 +39,7 @@ def slowed(result, factor):
         (0.9, 5, "faster"),
         (1.04, 0.05, "same"),
         (1.04, "2", "slower"),
-        (1.0001, 0, "same"),
+        (1.0001, 0, "inconclusive"),
     ],
 )
 def test_a_change_must_exceed_the_threshold_and_the_noise(tmp_path, factor, threshold, change):

@@ -144,6 +144,12 @@ class Evidence:
         return older or "Laptop" in self.name
 
     @property
+    def form(self) -> str:
+        """What says how far above its ratings the card may run."""
+        desktop = any(word in self.name for word in ("RTX", "GTX", "GB10"))
+        return "laptop" if "Laptop" in self.name else "desktop" if desktop else "other"
+
+    @property
     def is_small(self) -> bool:
         if not self.shape or not self.chip or not self.ceiling:
             return False
@@ -192,7 +198,7 @@ def with_readings(e: Evidence) -> Evidence:
 def of_burst(e: Evidence, **facts: Any) -> Evidence:
     """Adds the clock, the spread and the readings of a row of samples, and these facts."""
     row = e.row
-    many = e.gpu and len(row["samples_s"]) >= 5
+    many = len(row["samples_s"]) >= 5
     noise = (row["stdev_s"] or 0) / row["median_s"] if many else None
     return with_readings(replace(e, burst=True, clock_mhz=row["clock_mhz"], noise=noise, **facts))
 

@@ -14,7 +14,16 @@ from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import Reason
 from gpubench.analysis.rules.machine import MACHINE
 from gpubench.analysis.rules.rule import Rule
-from gpubench.schema import NORMAL, UNKNOWN, Finding, ResultDict, finding, gravest, gravest_first
+from gpubench.schema import (
+    NORMAL,
+    SUSPECT,
+    UNKNOWN,
+    Finding,
+    ResultDict,
+    finding,
+    gravest,
+    gravest_first,
+)
 
 NOT_JUDGED, NO_CEILING = "not_judged", "No figure here has a ceiling to be held against"
 
@@ -87,6 +96,6 @@ def conclusions(result: ResultDict, mark_rows: bool = False) -> dict[str, Any]:
     rates = [e for e in known if e.ceiling and not e.light]
     has_gap = rates and (len(rates) == 1 or not rates[0].burst)
     peaks = [e for e in rates if e.chosen and e.burst]
-    ladder = gap.steps(rates[0], peaks) if has_gap else []
     verdict = gravest([least, *(each["severity"] for each in found)])
+    ladder = gap.steps(rates[0], peaks) if has_gap and not (typed and verdict == SUSPECT) else []
     return {"findings": gravest_first(found), "verdict": verdict, "ladder": ladder}

@@ -62,6 +62,10 @@ def summary(
     return values if any(value is not None for value in values.values()) else None
 
 
+def last_third(values: Sequence[float]) -> list[float]:
+    return [*values[-max(1, len(values) // 3) :]]
+
+
 def settling(
     times_s: Sequence[float],
     tflops: Sequence[float],
@@ -69,7 +73,7 @@ def settling(
     burst: float,
 ) -> dict[str, Any]:
     """The rate and the clock of a load's last third, and whether and when they fell."""
-    third = max(1, len(tflops) // 3)
+    third = len(last_third(tflops))
     settled = statistics.harmonic_mean(tflops[-third:])
     before = statistics.harmonic_mean(tflops[-2 * third : -third] or tflops)
     last = zip(clocks_mhz[-third:], tflops[-third:], strict=True)

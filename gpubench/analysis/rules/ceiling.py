@@ -7,7 +7,7 @@ from gpubench.analysis.rules import clock, setup
 from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.analysis.rules.work import is_users_work
 from gpubench.dtypes import TENSOR_CORE
-from gpubench.schema import SUSPECT, UNKNOWN
+from gpubench.schema import NORMAL, SUSPECT, UNKNOWN
 
 CEILINGS = Rules()
 
@@ -18,9 +18,7 @@ def _most_tflops(e: Evidence, unit: str, dtype: str) -> float:
         return 0
     if e.clock_mhz and not e.flagged(Reason.GPU_IDLE):
         return e.chip.tflops(unit, dtype, e.clock_mhz * limits.OTHERS_CLOCK) or 0
-    desktop = any(word in e.name for word in ("RTX", "GTX", "GB10"))
-    kind = "laptop" if "Laptop" in e.name else "desktop" if desktop else "other"
-    return e.chip.tflops(unit, dtype, e.chip.boost_mhz * limits.BOOST_HEADROOM[kind]) or 0
+    return e.chip.tflops(unit, dtype, e.chip.boost_mhz * limits.BOOST_HEADROOM[e.form]) or 0
 
 
 def _beats_arithmetic(e: Evidence) -> bool:
@@ -85,10 +83,24 @@ def unexplained(e: Evidence) -> Outcome:
     if e.share and low and e.should_reach_ceiling and (e.clock_mhz or not clock.power_cap(e)):
         message = f"{e.rate_text} is {e.share:.0%} of the ceiling"
     elif e.meant_for_memory and (e.memory_share or 1) < limits.POOR_MEMORY:
-        message = f"{e.gbps:.4g} GB/s is {e.memory_share:.0%} of the theoretical bandwidth"
+        share = 100 * (e.memory_share or 0)
+        message = f"{e.gbps:.4g} GB/s is {share:.2g}% of the theoretical bandwidth"
     else:
         return None
     advice = "Run `gpubench checkup` on the card, to tell the card from the program."
     if e.live:
         advice = "Look for other work on the card, and at its clocks in `nvidia-smi -q`."
     return UNKNOWN, f"{message}, and nothing known explains that.", advice
+
+
+@CEILINGS.rule(applies=lambda e: e.gpu and e.tflops and not e.light)
+def unknown_chip(e: Evidence) -> Outcome:
+    message = "gpubench has no ceilings for this chip, so its rates of arithmetic are not judged."
+    return None if e.chip else (UNKNOWN, message, "Compare them with the card's datasheet.")
+
+
+@CEILINGS.rule(applies=lambda e: (e.noise or 0) > limits.NOISY)
+def noisy_samples(e: Evidence) -> Outcome:
+    whose = "The samples" if e.gpu else "The CPU's samples"
+    message = f"{whose} vary by {e.noise:.0%}, so the rate is uncertain."
+    return NORMAL, message, "Close other programs, and take more samples."

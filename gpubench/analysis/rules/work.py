@@ -134,11 +134,3 @@ def half_rate(e: Evidence) -> Outcome:
     if e.chip and e.chip.kind == "geforce":
         return NORMAL, message, "They run at full rate with fp16 accumulate, and in int8."
     return NORMAL, message, "That is by design."
-
-
-@WORK.rule()
-def noisy_samples(e: Evidence) -> Outcome:
-    if not e.noise or e.noise <= limits.NOISY:
-        return None
-    message = f"The samples vary by {100 * e.noise:.0f}%, so the rate is uncertain."
-    return NORMAL, message, "Close other programs, and take more samples."

@@ -147,5 +147,5 @@ KIND = Kind(
         "breakeven": {f"{way}?": POSITIVE for way in view.WAYS},
         "largest": POSITIVE,
     },
-    slow_by_design=True,
+    slow_by_design=True, open_ended=True,
 )  # fmt: skip

@@ -2,15 +2,16 @@
 
 from gpubench import arguments
 from gpubench.arguments import Count
-from gpubench.commands.diff import pairs, view
-from gpubench.kinds import Kind
+from gpubench.commands.diff import noise, pairs, view
+from gpubench.errors import BAD_INPUT, WRONG
+from gpubench.kinds import Command, Kind
 from gpubench.result import Result, new_result
-from gpubench.schema import AMOUNT, Spec
+from gpubench.schema import AMOUNT, ResultDict, Spec
 from gpubench.storage import reader
 
 
 def diff(old: reader.Source, new: reader.Source, *, threshold: Count = "5%") -> Result:
-    """Pair the like measurements of two results, and call each faster, slower or the same.
+    """Pair the like measurements of two results, and say what is slower, faster or lost.
 
     Args:
         old: the earlier result, or its .json file.
@@ -20,26 +21,35 @@ def diff(old: reader.Source, new: reader.Source, *, threshold: Count = "5%") -> 
     share = arguments.share("threshold", threshold)
     results = reader.obtain(old), reader.obtain(new)
     before, after = map(pairs.measurements, results)
+    partners = pairs.match(before, after)
     rows = [
-        new_result("diff", row["params"], label=label, **pairs.compare(row, after[key][1], share))
-        for key, (label, row) in before.items()
-        if key in after
+        new_result("diff", a.row["params"], label=a.label, **noise.compare(a.row, b.row, share))
+        for a, b in ((before[i], after[j]) for i, j in partners.items())
     ]
+    alone, taken = [m for i, m in enumerate(before) if i not in partners], set(partners.values())
+    lost = pairs.lost(alone, *results, any_paired=bool(rows))
+    slower = any(pair["change"] == noise.SLOWER for pair in rows)
     return new_result(
         "diff",
         {"threshold": share},
         results=rows,
-        regression=any(pair["change"] == "slower" for pair in rows),
+        regression=slower or bool(lost) if rows or lost else None,
+        lost=lost,
         changes=pairs.changes(*results),
-        only_in_old=[label for key, (label, _) in before.items() if key not in after],
-        only_in_new=[label for key, (label, _) in after.items() if key not in before],
+        only_in_old=[m.label for m in alone],
+        only_in_new=[m.label for j, m in enumerate(after) if j not in taken],
     )
 
 
+def _status(result: ResultDict) -> int | None:
+    return {None: BAD_INPUT, True: WRONG}.get(result["regression"])
+
+
 _PAIR: Spec = {"label figure change": str, "old new ratio uncertainty?": AMOUNT}
-_PAIR["old_clock_mhz? new_clock_mhz?"] = AMOUNT
+_PAIR["old_clock_mhz? new_clock_mhz? interrupted_samples*"] = AMOUNT
 KIND = Kind(
     "diff", run=diff, view=view.blocks, plots=(view.ratio_bars,), row=_PAIR,
     keys={"results": [_PAIR], "params": {"threshold": AMOUNT}, "only_in_old only_in_new": [str]}
-    | {"changes": [{"what": str, "old? new?": object}]},
+    | {"changes": [{"what": str, "old? new?": object}], "lost*": [{"label reason": str}]},
+    command=Command(status=_status),
 )  # fmt: skip

@@ -1,80 +1,102 @@
-"""Pairs the like measurements of two results, and judges each pair."""
+"""Pairs the like measurements of two results, and names those that are lost."""
 
 import json
-import math
-from collections import Counter
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from gpubench import kinds, units
 from gpubench.output.rows import flattened
-from gpubench.schema import ResultDict, Row, Values, has_shape
+from gpubench.schema import FAULTY, SUSPECT, ResultDict, Row, has_shape
 
 SIZES = ("m", "n", "k", "size")
 USUAL = (None, "cublas", "bandwidth")
 """Values that a label leaves out."""
+SETTINGS = ("layout", "threads", "tune", "data", "fast_accum", "grid", "block", "shared_bytes")
 # Parts of `system` that move by themselves.
 VOLATILE_KEYS = ("pcie.generation", "pcie.width", "index")
 
-MEDIAN_ERROR = math.sqrt(math.pi / 2)
-"""The standard error of a median over that of a mean."""
-T_95 = {2: 12.71, 3: 4.30, 4: 3.18, 5: 2.78, 6: 2.57, 8: 2.36, 10: 2.26, 20: 2.09, 60: 2.0}
-"""Student's factor for 95% confidence, from this many samples up."""
-LONE_SAMPLE_NOISE = 0.25
-"""What is assumed of a single sample, which shows no spread of its own."""
+
+class Measurement(NamedTuple):
+    job: str
+    variant: str
+    label: str
+    row: Row
 
 
-def _job(result: ResultDict, row: Row) -> tuple[str, str]:
-    """What identifies a measurement, and its label. A size that gpubench chose does not count."""
-    kind, params = kinds.of(row), row["params"]
-    chosen = SIZES if kinds.is_chosen(result) else ()
-    job = {k: params[k] for k in kind.job if k not in chosen and params.get(k) not in USUAL}
-    words = [row["device"].partition(":")[0], kind.name, *(job[k] for k in job if k not in SIZES)]
+def _is_measured(row: Row) -> bool:
+    return row["status"] == "ok" and bool((row.get("check") or {}).get("passed", True))
+
+
+def _side(row: Row) -> str:
+    return str(row.get("device")).partition(":")[0]
+
+
+def _job(result: ResultDict, row: Row) -> dict[str, Any]:
+    """The parameters that say what was measured. A size that gpubench chose does not count."""
+    chosen, params = SIZES if kinds.is_chosen(result) else (), row["params"]
+    return {k: params[k] for k in kinds.of(row).job if k not in chosen and params.get(k)}
+
+
+def _describe(result: ResultDict, row: Row) -> Measurement:
+    kind, job = kinds.of(row), {k: v for k, v in _job(result, row).items() if v not in USUAL}
+    words = [_side(row), kind.name, *(job[k] for k in job if k not in SIZES)]
     if has_shape(job):
         words.append(units.shape_text([job["m"], job["n"], job["k"]]))
     elif "size" in job or "n" in job:
         words.append(units.size(job["size"]) if "size" in job else f"n={job['n']}")
-    details = [params.get(key) for key in kind.detail]
-    return json.dumps([words[:2], job, details], sort_keys=True), " ".join(map(str, words))
+    details = [row["params"].get(key) for key in kind.detail]
+    variant = kind.variant(row["params"])
+    label = " ".join(map(str, words + [variant] * bool(variant and "results" in result)))
+    return Measurement(json.dumps([words[:2], job, details], sort_keys=True), variant, label, row)
 
 
-def measurements(result: ResultDict) -> dict[tuple[str, int], tuple[str, Values]]:
-    """Each measurement's label and row, by its job and by how many of that job came before it."""
-    found = {}
-    seen: Counter[str] = Counter()
-    for row in result.get("results", [result]):
-        if row["status"] == "ok" and "samples_s" in (kinds.of(row).row or {}) and row["samples_s"]:
-            key, label = _job(result, row)
-            found[key, seen[key]] = label, row
-            seen[key] += 1
-    return found
+def measurements(result: ResultDict) -> list[Measurement]:
+    rows = [r for r in result.get("results", [result]) if "samples_s" in (kinds.of(r).row or {})]
+    return [_describe(result, row) for row in rows if _is_measured(row) and row["samples_s"]]
 
 
-def _uncertainty(row: Row) -> float | None:
-    count = len(row["samples_s"])
-    if count < 2 or row["stdev_s"] is None:
-        return None
-    factor = T_95[max(least for least in T_95 if least <= count)]
-    return float(factor * MEDIAN_ERROR * row["stdev_s"] / math.sqrt(count) / row["median_s"])
+def match(before: list[Measurement], after: list[Measurement]) -> dict[int, int]:
+    """The index of each old measurement's partner. A job that each side ran just one way pairs up
+    whichever way that was."""
+    counts = Counter(m.job for m in before) | Counter(m.job for m in after)
+    waiting: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for index, m in reversed([*enumerate(after)]):
+        waiting[m.job, m.variant * (counts[m.job] > 1)].append(index)
+    found = (waiting[m.job, m.variant * (counts[m.job] > 1)] for m in before)
+    return {index: partners.pop() for index, partners in enumerate(found) if partners}
 
 
-def compare(old: Row, new: Row, threshold: float) -> dict[str, Any]:
-    """A pair's main figures, and the new speed over the old."""
-    figure = kinds.figure(old) if new[kinds.figure(old)] else "median_s"
-    ratio = old[figure] / new[figure] if figure == "median_s" else new[figure] / old[figure]
-    spreads = [_uncertainty(old), _uncertainty(new)]
-    noise = math.hypot(*(LONE_SAMPLE_NOISE if spread is None else spread for spread in spreads))
-    noise = math.hypot(noise, kinds.of(old).drift(old))
-    beyond = abs(ratio - 1) > threshold and abs(math.log(ratio)) > noise
-    return {
-        "figure": figure.removeprefix("settled_"),
-        "old": old[figure],
-        "new": new[figure],
-        "ratio": ratio,
-        "uncertainty": None if None in spreads else ratio * noise,
-        "change": "same" if not beyond else "faster" if ratio > 1 else "slower",
-        "old_clock_mhz": old["clock_mhz"],
-        "new_clock_mhz": new["clock_mhz"],
-    }
+def _failures(result: ResultDict) -> Callable[[Row], str | None]:
+    """Looks up why a row's job failed there. One that failed early knows only some parameters."""
+
+    def key(row: Row, names: tuple[str, ...]) -> str:
+        values = {name: row["params"].get(name) for name in names}
+        variant = kinds.of(row).variant(row["params"])
+        return json.dumps([row["benchmark"], _side(row), variant, values])
+
+    rows = [row for row in result.get("results", [result]) if not _is_measured(row)]
+    known = [tuple(_job(result, row)) for row in rows]
+    causes = (row.get("reason") or "its answer was wrong" for row in rows)
+    reasons = dict(zip(map(key, rows, known), causes, strict=True))
+    distinct = dict.fromkeys(known)
+    return lambda row: next(filter(None, (reasons.get(key(row, n)) for n in distinct)), None)
+
+
+def lost(
+    alone: list[Measurement], old: ResultDict, new: ResultDict, any_paired: bool
+) -> list[dict[str, str]]:
+    """The old measurements that the new run should have made too, and why it did not."""
+    failure, rerun = _failures(new), old["benchmark"] == new["benchmark"]
+    gone = rerun and new.get("device_reason") and f"there is no GPU: {new['device_reason']}"
+    expected = rerun and (new.get("interrupted") or (any_paired and not kinds.of(new).open_ended))
+    absent = "it was not measured" if expected else None
+    reasons = [failure(m.row) or (_side(m.row) == "gpu" and gone) or absent for m in alone]
+    found = [{"label": m.label, "reason": r} for m, r in zip(alone, reasons, strict=True) if r]
+    was = {f["code"] for f in old["findings"] if f["severity"] in (FAULTY, SUSPECT)}
+    grave = [f for f in new["findings"] if f["severity"] in (FAULTY, SUSPECT)]
+    faults = [f"it is now {f['severity']} ({f['code']})" for f in grave if f["code"] not in was]
+    return found or [{"label": "the verdict", "reason": r} for r in faults[:1] if any_paired]
 
 
 def _setting(result: ResultDict) -> dict[str, Any]:
@@ -82,7 +104,7 @@ def _setting(result: ResultDict) -> dict[str, Any]:
     gpus, device = system.pop("gpus", None), result.get("device") or "cpu"
     if gpus and device != "cpu":
         system["gpu"] = gpus[int(device[4:])]
-    own = {k: v for k, v in result["params"].items() if k in ("layout", "threads", "tune")}
+    own = {k: v for k, v in result["params"].items() if k in SETTINGS}
     facts = dict(flattened(system | {"params": own}))
     return {key: value for key, value in facts.items() if not key.endswith(VOLATILE_KEYS)}
 

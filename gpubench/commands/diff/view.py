@@ -1,6 +1,9 @@
 """How a result of `diff` is shown."""
 
+import re
+
 from gpubench import units
+from gpubench.commands.diff.noise import CHANGES, FASTER, SLOWER
 from gpubench.output import charts
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
 from gpubench.schema import ResultDict, Row
@@ -20,38 +23,56 @@ def _ratio(pair: Row) -> str:
     return f"{pair['ratio']:.3f} +-{spread}"
 
 
+def _losses(lost: list[dict[str, str]]) -> list[Sentence]:
+    by_reason: dict[str, list[str]] = {}
+    for each in lost:
+        by_reason.setdefault(each["reason"], []).append(each["label"])
+    return [Sentence(f"Lost ({why}): {'; '.join(labels)}.") for why, labels in by_reason.items()]
+
+
 def blocks(result: ResultDict) -> list[Block]:
     pairs = result["results"]
     cells = [[p["label"], p["change"], *_figures(p), _ratio(p)] for p in pairs]
-    counts = {w: sum(p["change"] == w for p in pairs) for w in ("slower", "faster", "same")}
+    lost = result.get("lost") or []
+    counts = {"lost": len(lost)} | {w: sum(p["change"] == w for p in pairs) for w in CHANGES}
+    named = {each["label"] for each in lost}
+    alone = {s: [x for x in result[f"only_in_{s}"] if x not in named] for s in ("old", "new")}
+    counts["unpaired"] = len(alone["old"] + alone["new"])
     outcome = joined(*(f"{count} {word}" for word, count in counts.items() if count))
     threshold = f"a change must exceed both the noise and {100 * result['params']['threshold']:g}%"
     clocks = [
         (p["label"], f"{p['old_clock_mhz']:.0f} -> {p['new_clock_mhz']:.0f} MHz")
         for p in pairs
-        if p["change"] != "same" and p["old_clock_mhz"] and p["new_clock_mhz"]
+        if p["change"] in (SLOWER, FASTER) and p["old_clock_mhz"] and p["new_clock_mhz"]
     ]
 
     def shown(value: object) -> str:
         return "none" if value is None else str(value)
 
-    others = [(c["what"], f"{shown(c['old'])} -> {shown(c['new'])}") for c in result["changes"]]
+    changes = result["changes"]
+    if any(c["what"] == "gpu.name" and None in (c["old"], c["new"]) for c in changes):
+        changes = [c for c in changes if not re.match(r"gpu\.(?!name)|cuda\.", c["what"])]
+    others = [(c["what"], f"{shown(c['old'])} -> {shown(c['new'])}") for c in changes]
     others += clocks
     blocks: list[Block] = [Heading("New against old, in TFLOPS unless marked")]
     header = ["Measurement", "Change", "Old", "New", "Speed ratio"]
     blocks += [Table(header, cells, labels=2)] if pairs else []
-    blocks += [Sentence(f"{outcome}; {threshold}." if pairs else "Nothing could be paired.", True)]
+    nothing = "Nothing could be paired, so nothing is judged; give two runs of the same command."
+    summary = f"{outcome}; {threshold}." if pairs else f"{outcome}." if lost else nothing
+    blocks += [Sentence(summary, strong=True), *_losses(lost)]
+    if slow := sum(p.get("interrupted_samples") or 0 for p in pairs):
+        blocks += [Sentence(f"The ratios leave out {slow} interrupted sample{'s' * (slow > 1)}.")]
     blocks += [Heading("Also changed"), Fields(others)] if others else []
-    for side in ("old", "new"):
-        if alone := result[f"only_in_{side}"]:
-            blocks.append(Sentence(f"Only in the {side}: {'; '.join(alone)}."))
-    return blocks
+    lines = (
+        f"Only in the {side}: {'; '.join(labels)}." for side, labels in alone.items() if labels
+    )
+    return [*blocks, *map(Sentence, lines)]
 
 
 def ratio_bars(result: ResultDict) -> charts.Panels:
     pairs = sorted(result["results"], key=lambda pair: pair["ratio"])
     bars = [
-        charts.Bar(p["label"], p["ratio"], f"{p['ratio']:.3f}", 1, p["change"] == "slower")
+        charts.Bar(p["label"], p["ratio"], f"{p['ratio']:.3f}", 1, p["change"] == SLOWER)
         for p in pairs
     ]
     return charts.chart("New speed over old", "ratio; orange is slower", bars)

@@ -8,6 +8,7 @@ from gpubench.analysis import datasheets, judge, memory, reasons
 from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY, WORK
 from gpubench.arguments import Count, Size
 from gpubench.commands.explain import typed, view
+from gpubench.commands.explain.rules import TYPED
 from gpubench.commands.explain.typed import PARAMS
 from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind
@@ -115,6 +116,6 @@ def _explain_saved(saved: ResultDict) -> Result:
 KIND = Kind(
     "explain", run=explain, view=view.blocks, plots=(charts.gap,),
     keys={"device_name?": str, "tflops? gbps?": POSITIVE, "ceiling?": CEILING, "params": PARAMS},
-    evidence=typed.evidence, rules=(CLOCK, CEILINGS, WORK, MEMORY),
+    evidence=typed.evidence, rules=(CLOCK, CEILINGS, WORK, MEMORY, TYPED),
     command=Command(several=["gpu", "size", "link", "reasons"]),
 )  # fmt: skip

@@ -9,7 +9,7 @@ from gpubench import dtypes
 from gpubench.analysis import ceilings, datasheets, memory
 from gpubench.analysis.evidence import Evidence
 from gpubench.arguments import shown
-from gpubench.schema import POSITIVE, Finding, Params, Spec, Values, finding
+from gpubench.schema import NORMAL, POSITIVE, UNKNOWN, Finding, Params, Spec, Values, finding
 
 ALIKE = 1.03
 FIGURES = ("tflops", "gbps", "transfer_gbps")
@@ -47,7 +47,7 @@ def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
         e = replace(e, link=link)  # or else it was read at idle, and the card's own stands in
     if re.search(r"(?i)\bmig\b", name):
         message = "This is a MIG slice, so the whole card's ratings do not apply."
-        return e, [finding("mig_slice", message, "Run `gpubench checkup` on it.")]
+        return e, [finding("mig_slice", message, "Run `gpubench checkup` on it.", _unjudged(e))]
     cards = sorted(datasheets.matches(name), key=lambda card: card.power_w)
     options = [_on_card(e, card) for card in cards] or [e]
 
@@ -68,14 +68,19 @@ def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
     return chosen, [finding("assumed_card", message, "Give the full name to be sure.")]
 
 
+def _unjudged(e: Evidence) -> str:
+    """Without the card's ratings, readings can be judged, and rates cannot."""
+    return UNKNOWN if e.tflops or e.gbps or (e.transfer_gbps and not e.link) else NORMAL
+
+
 def _missing(e: Evidence) -> list[Finding]:
     if e.name and not e.datasheet:
         message = f"{shown(e.name)} is not a listed card, so only its readings are judged."
-        return [finding("unlisted_card", message, "`gpubench spec NAME` shows the nearest names.")]
+        advice = "`gpubench spec NAME` shows the nearest names."
+        return [finding("unlisted_card", message, advice, _unjudged(e))]
     if e == Evidence():
-        return [finding("no_facts", "Nothing was given.", "Start with gpu, dtype and tflops.")]
-    if e.tflops and not (e.datasheet and e.dtype):
-        return [finding("no_ceiling", "A rate alone has no ceiling.", "Give both gpu and dtype.")]
+        advice = "Start with gpu, dtype and tflops."
+        return [finding("no_facts", "Nothing was given.", advice, UNKNOWN)]
     return []
 
 

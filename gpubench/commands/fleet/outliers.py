@@ -7,7 +7,18 @@ from typing import Any, NamedTuple
 from gpubench import kinds
 from gpubench.dtypes import GEMM
 from gpubench.output import parts
-from gpubench.schema import FIXABLE, NORMAL, UNKNOWN, Finding, ResultDict, Row, Values, finding
+from gpubench.schema import (
+    FAULTY,
+    FIXABLE,
+    NORMAL,
+    SUSPECT,
+    UNKNOWN,
+    Finding,
+    ResultDict,
+    Row,
+    Values,
+    finding,
+)
 
 
 class Figure(NamedTuple):
@@ -28,6 +39,8 @@ CPU_LEAST_SHARE = 0.2
 DEVIATIONS, MAD_TO_DEVIATION = 3.5, 1.4826
 """Iglewicz and Hoaglin's modified z-score, which outliers themselves cannot inflate."""
 
+FLUKES = 0.005
+"""The share of a large fleet that is passed over in choosing its best card."""
 MOST_NAMED = 5
 
 
@@ -54,14 +67,18 @@ def summary(checkup: ResultDict) -> dict[str, Any]:
 
 
 def mark(cards: Sequence[dict[str, Any]]) -> None:
-    """Gives each card `of_median` and `outliers`, by figure."""
+    """Gives each card `of_median`, `of_best` and `outliers`, by figure."""
     models: dict[object, list[dict[str, Any]]] = {}
     for card in cards:
-        card |= {"of_median": {}, "outliers": []}
+        card |= {"of_median": {}, "of_best": {}, "outliers": []}
         models.setdefault((card["device_name"], card.get("dtype")), []).append(card)
     for group in models.values():
         for key in FIGURES:
             _mark_figure([card for card in group if card.get(key)], key)
+
+
+def _least_share(card: Row, key: str) -> float:
+    return max(FIGURES[key].least_share, CPU_LEAST_SHARE * (card["device"] == "cpu"))
 
 
 def _mark_figure(cards: list[dict[str, Any]], key: str) -> None:
@@ -71,12 +88,24 @@ def _mark_figure(cards: list[dict[str, Any]], key: str) -> None:
     # Two cards have no majority, so the faster is taken to be the healthy one.
     middle = statistics.median(values) if len(values) > 2 else max(values)
     spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
-    least = max(FIGURES[key].least_share, CPU_LEAST_SHARE * (cards[0]["device"] == "cpu")) * middle
-    allowed = max(least, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least
+    least = _least_share(cards[0], key)
+    allowed = max(least * middle, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least * middle
+    # The median is no yardstick if many cards are slow. A figure that cannot be right is none.
+    sound = [card[key] for card in cards if card["verdict"] not in (SUSPECT, FAULTY)] or values
+    best = sorted(sound, reverse=True)[int(FLUKES * len(sound))]
+    floor = (1 - 2 * least) * best
     for card in cards:
-        card["of_median"][key] = card[key] / middle
-        if abs(card[key] - middle) > allowed:
+        card["of_median"][key], card["of_best"][key] = card[key] / middle, card[key] / best
+        fast = card[key] > middle + allowed and middle >= floor
+        if card[key] < max(floor, middle - allowed) or fast:
             card["outliers"].append(key)
+
+
+def _slowest_share(card: Row) -> float:
+    """Of the best card, in the figures for which it stands out as slow; 1 if there is none."""
+    shares = ((key, card["of_best"][key]) for key in card["outliers"])
+    slow = (s for k, s in shares if card["of_median"][k] < 1 or s < 1 - 2 * _least_share(card, k))
+    return float(min(slow, default=1))
 
 
 def name(card: Row) -> str:
@@ -91,10 +120,9 @@ def _named(cards: Sequence[Row]) -> str:
 
 def findings(cards: Sequence[Row]) -> list[Finding]:
     found = []
-    if slow := [c for c in cards if any(c["of_median"][key] < 1 for key in c["outliers"])]:
-        slow.sort(key=lambda card: min(card["of_median"].values()))
-        worst = min(slow[0]["of_median"][key] for key in slow[0]["outliers"])
-        message = f"Slower than others of the same model, down to {worst:.0%}: {_named(slow)}."
+    if slow := sorted((card for card in cards if _slowest_share(card) < 1), key=_slowest_share):
+        worst = f"down to {_slowest_share(slow[0]):.0%} of the best"
+        message = f"Slower than others of the same model, {worst}: {_named(slow)}."
         found.append(finding("slow_card", message, "Run `gpubench checkup --full` there.", FIXABLE))
     if failed := [card for card in cards if card["status"] != "ok"]:
         message = f"No result from {_named(failed)}."

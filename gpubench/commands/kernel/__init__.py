@@ -17,7 +17,7 @@ KIND = Kind(
     row=work.ROW
     | {"params": _PARAMS, "resources": {"registers shared_bytes spill_bytes? occupancy": AMOUNT}},
     figure=work.figure, job=("name", "dtype"),
-    detail=("flops", "bytes", "cache", "defines", "block", "grid", "shared_bytes"),
+    detail=("flops", "bytes", "cache"), variant=view.variant,
     evidence=work.evidence, rules=(CLOCK, CEILINGS, KERNEL),
     command=Command(shell.kernel, _OTHERS, several=["name"], lists=["args", "block", "defines"]),
 )  # fmt: skip

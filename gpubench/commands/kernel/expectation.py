@@ -1,16 +1,27 @@
 """Compares a kernel's outputs with what its author expects."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from gpubench.arguments import shown
 from gpubench.errors import InputError, VerificationError
 
 Expect = Callable[..., Any] | Mapping[int, Any] | Sequence[Any]
 
 TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-10}
 """By an element's bytes. Room for a long sum in another order, and not for a narrower type."""
+
+OUTLIERS = 0.001
+"""The share of the largest expected values, and one at least, that cannot set the typical size."""
+
+
+def _typical(sizes: Any) -> float:
+    """The median size, which outliers do not raise, of the values that are not zero."""
+    values = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])[: -math.ceil(OUTLIERS * sizes.size)]
+    return float(values[(values.size - 1) // 2]) if values.size else 0
 
 
 def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
@@ -23,23 +34,36 @@ def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
     except ValueError:
         shapes = f"has shape {got.shape}, and expect gives {np.shape(wanted)}"
         raise InputError(f"args[{index}] {shapes}") from None
-    if got.dtype.kind not in "fc" or not got.size:
+    if not got.size:
+        raise InputError(f"args[{index}] is empty, so expect would check nothing")
+    if got.dtype.kind not in "fc":
         return float(np.count_nonzero(got != right)), 0
     with np.errstate(all="ignore"):
         sizes = np.abs(right).astype(np.float64)
-        typical = np.mean(sizes, where=np.isfinite(sizes)) if np.isfinite(sizes).any() else 0
-        scale = np.maximum(sizes, max(typical, np.finfo(got.dtype).tiny))
+        scale = np.maximum(sizes, max(_typical(sizes), np.finfo(got.dtype).tiny))
         wide = got.astype(np.result_type(got, np.float64))
         errors = np.where(got == right, 0, np.abs(wide - right) / scale)
     return float(errors.max()), TOLERANCES.get(got.real.itemsize, TOLERANCES[8])
 
 
+def _all_true(answer: Any) -> bool:
+    """Only flags count, as a number could as well be an error. They may be on the device."""
+    if isinstance(answer, list | tuple) and answer:
+        return all([*map(_all_true, answer)])
+    flags = np.bool_(answer) if isinstance(answer, bool) else answer
+    if not str(getattr(flags, "dtype", "")).endswith("bool") or not math.prod(flags.shape):
+        fix = "return True or False, as np.allclose(got, wanted) does"
+        raise InputError(f"expect returned {shown(answer)}, which is no yes or no; {fix}")
+    return bool(flags.all())
+
+
 def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
     if callable(expect):
-        verdict = expect(*outputs)
-        if verdict is not None and not np.all(verdict):
+        answer = expect(*outputs)
+        if answer is not None and not _all_true(answer):
             raise VerificationError("wrong answer from the kernel: expect returned False")
-        return {"passed": True, "error": None, "tolerance": None}
+        by = "not_raising" if answer is None else "function"
+        return {"passed": True, "error": None, "tolerance": None, "by": by}
     listed = expect.items() if isinstance(expect, Mapping) else enumerate(expect)
     judged = []
     for index, wanted in ((index, wanted) for index, wanted in listed if wanted is not None):
@@ -57,4 +81,4 @@ def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
     if not judged:
         raise InputError("expect is empty; give it an array's index and values, such as {2: a + b}")
     error, tolerance = max(judged, key=lambda pair: pair[0] / pair[1] if pair[1] else 0)
-    return {"passed": True, "error": error, "tolerance": tolerance}
+    return {"passed": True, "error": error, "tolerance": tolerance, "by": "values"}

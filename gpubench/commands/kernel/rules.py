@@ -37,3 +37,17 @@ def spills(e: Evidence) -> Outcome:
 @KERNEL.rule(applies=lambda e: not e.row["check"])
 def unchecked(e: Evidence) -> Outcome:
     return NORMAL, "The kernel's answer is unchecked.", "Give expect to check it."
+
+
+@KERNEL.rule(applies=lambda e: (e.row["check"] or {}).get("by") == "not_raising")
+def passed_by_not_raising(e: Evidence) -> Outcome:
+    message = "expect returned None, so the answer passed only by its not raising."
+    return NORMAL, message, "If it does not assert, return True or False from it."
+
+
+@KERNEL.rule(applies=lambda e: e.result.get("results"))
+def wrong_variant(e: Evidence) -> Outcome:
+    rows = e.result["results"]
+    wrong = sum((row.get("reason") or "").startswith("wrong answer") for row in rows)
+    message = f"{wrong} of the {len(rows)} variants gave a wrong answer."
+    return (FIXABLE, message, "Look for a race or a bound that depends on them.") if wrong else None

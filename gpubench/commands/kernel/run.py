@@ -100,11 +100,12 @@ def kernel(
             best = row if not best or row["median_s"] < best["median_s"] else best
     if not best:
         raise errors[0]
-    result = KernelResult(runner.conclude(Result(best)))
+    result = KernelResult(best)
     if swept:
         result["results"] = rows
         result["best"] = {key: best["params"][key] for key in ("block", "defines")}
     result.outputs = best.outputs
+    runner.conclude(result)
     return result
 
 

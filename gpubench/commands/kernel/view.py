@@ -59,12 +59,13 @@ def blocks(result: ResultDict) -> list[Block]:
     params, used = result["params"], result["resources"]
     spills = used["spill_bytes"] is not None and f"{used['spill_bytes']} B spilled"
     held = f"{used['registers']} registers, {units.size(used['shared_bytes'])} shared"
+    silent = (result["check"] or {}).get("by") == "not_raising"
     facts = [
         ("Time", time_text(result)),
         *rate_fields(result),
         ("Launch", f"grid {_axes(params['grid'])}, {variant(params)}, {params['cache']} cache"),
         ("Uses", joined(held, spills, f"occupancy {used['occupancy']:.0%}")),
-        ("Check", result["check"] and "passed"),
+        ("Check", result["check"] and ("passed only by not raising" if silent else "passed")),
     ]
     blocks: list[Block] = [Heading(f"{params['name']} on {parts.device(result)}")]
     if result.get("results"):

@@ -9,6 +9,7 @@ from gpubench import arguments, dtypes, interrupts, units
 from gpubench.analysis import evidence, judge, readings
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules import CEILINGS, CLOCK, WORK
+from gpubench.analysis.rules.rule import Outcome, Rules
 from gpubench.arguments import Count, DeviceName, shown
 from gpubench.commands.matmul.measure import matmul_facts, size_params
 from gpubench.commands.peak import candidate_shapes, main_dtype
@@ -18,13 +19,14 @@ from gpubench.kinds import Kind, Part
 from gpubench.output import charts, parts, progress
 from gpubench.result import Result
 from gpubench.runner import Plan, Runner, Steps, running
-from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE, READINGS, Params
+from gpubench.schema import AMOUNT, MATMUL, MEASURED, POSITIVE, READINGS, UNKNOWN, Params
 from gpubench.system import libraries
 from gpubench.system.telemetry import Telemetry
 
 LONGEST_S = 30 * 24 * 3600
 SPARE_BYTES, SPARE_SHARE = 2**28, 0.02
 """Left free beside the matmul: for cuBLAS's kernels and workspace, and the check."""
+LOAD = Rules()
 
 
 def sustain(
@@ -124,6 +126,12 @@ def _in_checkup(plan: Plan) -> Steps:
         yield {"dtype": dtype}, partial(_measure, plan.runner, plan.seconds(3, 60), dtype, memory)
 
 
+@LOAD.rule(applies=lambda e: e.row["elapsed_s"] < readings.SETTLING_S)
+def short_load(e: Evidence) -> Outcome:
+    message = f"A load of {units.seconds(e.row['elapsed_s'])} is over before power and heat act."
+    return UNKNOWN, message, "Run it for 3 s at least, and for minutes to see the heat."
+
+
 def _evidence(e: Evidence) -> list[Evidence]:
     settled = {"tflops": e.row["settled_tflops"], "clock_mhz": e.row["settled_clock_mhz"]}
     return [evidence.with_readings(replace(e, **matmul_facts(e.row) | settled))]
@@ -140,7 +148,8 @@ KIND = Kind(
         "settled": bool,
         "fell_because?": str,
     },
-    figure="settled_tflops", job=("dtype",), chooses=lambda result: True,
-    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK), gives_verdict=True,
+    figure="settled_tflops", job=("dtype",), averaged=readings.last_third,
+    chooses=lambda result: True, gives_verdict=True,
+    evidence=_evidence, rules=(CLOCK, CEILINGS, WORK, LOAD),
     part=Part(100, _in_checkup, view.summary),  # last, because it leaves the card hot
 )  # fmt: skip
