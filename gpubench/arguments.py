@@ -2,9 +2,11 @@
 
 import math
 import numbers
+import os
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from decimal import Decimal, InvalidOperation
+from pathlib import Path
 from typing import Any, SupportsFloat
 
 import numpy as np
@@ -22,6 +24,9 @@ MAX_REPS = 10**6
 MAX_ELEMENTS = 2**40
 MAX_BYTES = 2**44
 MAX_THREADS = 4096
+GROUPED = r"[1-9]\d{0,2}(?:[, ]\d{3})+"
+"""A number with thousands separators, or several numbers that look like one."""
+_TIMES = r"\s*[xX\N{MULTIPLICATION SIGN}*]\s*"
 
 
 def shown(value: object) -> str:
@@ -32,12 +37,28 @@ def shown(value: object) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
+def ambiguous(name: str, value: object, one: object, other: object) -> InputError:
+    return InputError(f"{name} {shown(value)} could be {one} or {other}; write the one you mean")
+
+
+def path(value: object) -> Path:
+    """A file or folder of the user's. As in a shell, ~ is expanded if it names a known user."""
+    if not isinstance(value, str | bytes | os.PathLike):
+        raise InputTypeError(f"a file is named by its path, not by {shown(value)}")
+    if "\0" in os.fsdecode(value):
+        raise InputError(f"{shown(value)} is not a path")
+    return Path(os.path.expanduser(os.fsdecode(value)))  # noqa: PTH111 (Path's own would raise)
+
+
 def _decimal(name: str, value: object) -> Decimal:
     if isinstance(value, str):
         text = value.strip()
-        grouped = re.fullmatch(r"[1-9]\d{0,2}([, ]\d{3})+", text)
+        if re.fullmatch(rf"{GROUPED}(\.\d+)?", text):
+            text = re.sub("[, ]", "", text)
+        elif re.fullmatch(r"[1-9]\d{0,2}(\.\d{3}){2,}", text):
+            text = text.replace(".", "")
         try:
-            return Decimal(re.sub("[, ]", "", text) if grouped else text)
+            return Decimal(text)
         except InvalidOperation:
             raise InputError(f"{name} must be a number, not {shown(value)}") from None
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -48,6 +69,8 @@ def _decimal(name: str, value: object) -> Decimal:
 def count(name: str, value: object, most: int, least: int = 1) -> int:
     """A whole number, which may be written 10_000, 1e7 or "10,000"."""
     number = _decimal(name, value)
+    if isinstance(value, str) and re.fullmatch(r"\s*-?[1-9]\d{0,2}\.\d{3}\s*", value):
+        raise ambiguous(name, value, f"{float(number):g}", int(1000 * number))
     if not number.is_finite() or not least <= number <= most or number != int(number):
         allowed = f"a whole number from {least} to {most:,}"
         raise InputError(f"{name} must be {allowed}, not {shown(value)}")
@@ -65,26 +88,6 @@ def size(name: str, value: object) -> int:
     if not 1 <= scaled <= MAX_BYTES:
         raise InputError(f"{name} must be from 1 byte to {MAX_BYTES >> 40} TiB, not {shown(value)}")
     return round(scaled)
-
-
-def duration(name: str, value: object, most: float) -> float:
-    """Seconds, which may be written "30s", "5 min" or "2h"."""
-    units = {"s": 1, "m": 60, "h": 3600}
-    pattern = r"(?i)\s*(.*\d)\s*(s|secs?|seconds?|m|mins?|minutes?|h|hrs?|hours?)\s*"
-    found = re.fullmatch(pattern, value) if isinstance(value, str) else None
-    seconds = real(name, found[1]) * units[found[2][0].lower()] if found else real(name, value)
-    if not 0 < seconds <= most:
-        raise InputError(f"{name} must be above 0 and at most {most:,.0f} s, not {shown(value)}")
-    return seconds
-
-
-def quantity(name: str, value: object, unit: str, most: float) -> float:
-    """A positive number, which may be written with its unit as nvidia-smi prints it."""
-    bare = re.sub(rf"(?i)\s*({unit})\s*$", "", value) if isinstance(value, str) else value
-    number = real(name, bare)
-    if not 1e-9 <= number <= most:
-        raise InputError(f"{name} must be above 0 and at most {most:,.0f}, not {shown(value)}")
-    return number
 
 
 def share(name: str, value: object) -> float:
@@ -160,17 +163,52 @@ def choices(name: str, value: object, options: Collection[str]) -> list[str]:
     return several(name, value, lambda word: choice(name, word, options)) or list(options)
 
 
+def is_round(groups: Sequence[str]) -> bool:
+    """Whether digits between commas are all the round numbers of a list, as in 128,256."""
+    values = [int(group) for group in groups]
+    has_step = any(all(value % step == 0 for value in values) for step in (8, 50))
+    doubles = all(value.bit_count() == 1 for value in values)
+    return (has_step or doubles) and not any(group.startswith("0") for group in groups)
+
+
+def _sides(name: str, text: str, most: int) -> list[str]:
+    groups = re.split(r"[,\s]+", text)
+    if not re.fullmatch(GROUPED, text):
+        return groups
+    if any(group.startswith("0") for group in groups):
+        return [text]
+    whole = "".join(groups)
+    if float(whole) <= most and not (len(groups[0]) == 3 and is_round(groups)):
+        raise ambiguous(name, text, whole, "x".join(groups))
+    return groups
+
+
+def dimensions(name: str, value: Any, most: int = MAX_DIMENSION) -> list[int]:
+    """One to three counts, such as 256, "16x16" or "16,16". Digits between commas are never taken
+    for one number above `most`."""
+    sizes = value if isinstance(value, tuple | list) else [value]
+    if isinstance(value, str):
+        pieces = re.split(_TIMES, value.strip(" \t\r\n()[]"))
+        sizes = [side for piece in pieces for side in _sides(name, piece, most)]
+    if not 1 <= len(sizes) <= 3:
+        raise InputError(f"{name} has one to three dimensions, not {shown(value)}")
+    return [count(name, size, MAX_DIMENSION) for size in sizes]
+
+
 def shape(value: Any) -> Shape:
     """(m, n, k) from n, from a sequence of three, or from text such as "4096x2048x1024"."""
     parts: Sequence[object] = [value]
     if getattr(value, "ndim", 0) > 1 or (isinstance(value, str) and ".npy" in value):
         raise InputError("size takes numbers; give your own matrices as a= and b=, or --a and --b")
     if isinstance(value, str):
-        parts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN}*,]\s*|\s+", value.strip(" \t\r\n()[]"))
-        if any(re.fullmatch(r"0\d\d", str(part)) for part in parts[1:]) and len(parts) > 2:
+        text = value.strip(" \t\r\n()[]")
+        parts = re.split(rf"{_TIMES}|\s*,\s*|\s+", text)
+        if len(crossed := re.split(_TIMES, text)) == 3:
+            parts = crossed
+        elif any(re.fullmatch(r"0\d\d", str(part)) for part in parts[1:]) and len(parts) > 2:
             parts = []  # thousands separators, or three sizes?
-        elif re.fullmatch(r"\s*\d{1,2},\d{3}\s*", value):
-            parts = [value]
+        elif re.fullmatch(r"\d{1,2},\d{3}|\d{1,3}[, ]0\d\d", text):
+            parts = [text]
     elif isinstance(value, tuple | list | np.ndarray):
         parts = np.atleast_1d(value).tolist() if isinstance(value, np.ndarray) else value
     if len(parts) not in (1, 3):

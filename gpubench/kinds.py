@@ -5,16 +5,35 @@ these declarations. docs/development.md walks through one.
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any, NamedTuple
 
 import gpubench
-from gpubench.schema import Params, ResultDict, Row, Spec
+from gpubench.schema import NORMAL, Params, ResultDict, Row, Spec
 
 PACKAGE = "gpubench.commands."
 NAMES = [m.removeprefix(PACKAGE) for m in gpubench.MODULES.values() if m.startswith(PACKAGE)]
+
+
+def _every_word(keywords: Params) -> Iterator[str]:
+    for value in keywords.values():
+        yield from (
+            w for w in (value if isinstance(value, list) else [value]) if isinstance(w, str)
+        )
+
+
+def _why_no_pass(result: ResultDict) -> str | None:
+    if "regression" in result:  # a comparison has no verdict
+        unsure = sum(row.get("change") == "inconclusive" for row in result["results"])
+        if unsure:
+            return f"{unsure} of {len(result['results'])} comparisons are inconclusive"
+        if result["regression"] is None:
+            return "nothing was compared"
+        return "there is a regression" if result["regression"] else None
+    verdict = result.get("verdict") or "missing"
+    return None if verdict == NORMAL else f"the verdict is {verdict}, not {NORMAL}"
 
 
 @dataclass(frozen=True)
@@ -35,6 +54,12 @@ class Command:
     """Keywords that name a .npy file."""
     status: Callable[[ResultDict], int | None] = lambda result: None
     """An exit status in place of the usual one."""
+    strict: Callable[[ResultDict], str | None] | None = _why_no_pass
+    """Why a result fails under --strict, if it does. Without one, there is no such flag."""
+    reads: Callable[[Params], Iterable[Any]] = _every_word
+    """From the keywords: the paths that no output may replace. By default, any word may be one."""
+    writes: Sequence[str] = ()
+    """Keywords that name a file to write."""
 
 
 class Part(NamedTuple):
@@ -65,6 +90,8 @@ class Kind:
     """Other parameters that must be equal in a pair."""
     chooses: Callable[[ResultDict], bool] = lambda result: False
     """Whether gpubench chose the rows' sizes and kernels, so they are not the user's to change."""
+    max_file_bytes: int = 64 * 10**6
+    """The largest saved result that is read."""
     slow_by_design: bool = False
     """Its rows are meant to include work that is too small for the card."""
     gives_verdict: bool = False

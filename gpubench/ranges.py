@@ -7,23 +7,41 @@ from functools import partial
 from typing import Any
 
 from gpubench import arguments
-from gpubench.arguments import MAX_DIMENSION, Shape, shown
+from gpubench.arguments import GROUPED, MAX_DIMENSION, Shape, shown
 from gpubench.errors import InputError
 
 MAX_VALUES = 10_000
 Reader = Callable[[object], int]
+_UNIT = r"(?:[kmgt]i?b?|b)"
+_THOUSANDS = re.compile(
+    rf"""\d{{1,2}},\d{{3}}                       # 8,192, but not 128,256
+    | .*,0\d.*                                # 100,000
+    | (.*[:.,])?{GROUPED}{_UNIT}.*            # 1,500MB
+    | \d,\d{{3}}[:.x*].*                       # 1,500:3000
+    | .*([:.]\d|[:.x*])\d,\d{{3}}(:.*)?         # 1:1,500
+    """,
+    re.VERBOSE | re.IGNORECASE,
+)
+
+
+def one_or_several(name: str, word: str) -> InputError:
+    one, several = re.sub("[, ]", "", word), re.sub("[, ]", " and ", word)
+    return InputError(
+        f"in {name}, {shown(word)} could be one number or several: {shown(one)}, or "
+        f"{shown(several)}; leave out thousands separators, and put a space between numbers"
+    )
 
 
 def _words(name: str, text: str) -> list[str]:
     text = re.sub(r"\s*(:|\.\.|[xX*\N{MULTIPLICATION SIGN}])\s*", r"\1", text.strip(" \t\r\n[]()"))
     text = re.sub(r"(?i)(?<=\d)\s+(?=[kmgt]?i?b\b)", "", text)
+    text = re.sub(r"(?i)\s*bytes?\b", "B", text)
+    if spaced := re.search(r"[\d ]*\d 0\d\d\b", text):
+        raise one_or_several(name, spaced[0].strip())
     words: list[str] = []
     for word in re.split(r"[,;]?\s+|;", text):
-        if re.fullmatch(r"\d{1,2},\d{3}|.*,0\d.*", word):
-            raise InputError(
-                f"in {name}, {shown(word)} could be one number or several; leave out thousands "
-                "separators, and put a space between numbers"
-            )
+        if _THOUSANDS.fullmatch(word):
+            raise one_or_several(name, word)
         words += filter(None, word.split(","))
     return words
 
@@ -73,6 +91,20 @@ def numbers(name: str, value: object, read: Reader) -> list[int]:
 
 def counts(name: str, value: object, most: int) -> list[int]:
     return numbers(name, value, partial(arguments.count, name, most=most))
+
+
+def byte_sizes(name: str, value: object) -> list[int]:
+    """A list seldom starts with a few bytes, so text that seems to may mean something else."""
+    if isinstance(value, str):
+        for word in re.findall(rf"(?<!\S){GROUPED}(?!\S)", value):
+            if not arguments.is_round(re.split("[, ]", word)):
+                raise one_or_several(name, word)
+        found = re.fullmatch(rf"(?i)((?:\d+ )+)(\d+)({_UNIT})", " ".join(_words(name, value)))
+        if found and found[3] not in "bB" and max(map(float, found[1].split())) < float(found[2]):
+            first, last = found[1].split(), found[2] + found[3]
+            readings = (" ".join([*(n + unit for n in first), last]) for unit in ("B", found[3]))
+            raise arguments.ambiguous(name, value, *readings)
+    return numbers(name, value, partial(arguments.size, name))
 
 
 def shapes(name: str, value: object) -> list[Shape]:

@@ -1,6 +1,7 @@
 """The dict that every function returns."""
 
 import os
+import time
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
@@ -60,11 +61,22 @@ class Result(dict[str, Any]):
         writer.save(self, path)
 
 
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%S+00:00", time.gmtime())
+
+
+def _envelope(benchmark: str, params: dict[str, Any]) -> dict[str, Any]:
+    named = {"schema": SCHEMA, "benchmark": benchmark, "params": params}
+    return named | {"status": "ok", "findings": []}
+
+
 def new_result(benchmark: str, params: dict[str, Any], **values: Any) -> Result:
-    envelope = {"schema": SCHEMA, "benchmark": benchmark, "params": params, "status": "ok"}
-    return Result(envelope | {"findings": []} | values)
+    """Only the outermost result has `created`, so those that become its rows lose theirs."""
+    for row in values.get("results", ()):
+        row.pop("created", None)
+    return Result(_envelope(benchmark, params) | {"created": now()} | values)
 
 
 def new_measurement(benchmark: str, params: dict[str, Any], **values: Any) -> Result:
     """Every measurement has the same keys, with None for what it does not know."""
-    return new_result(benchmark, params, **(dict.fromkeys(MEASUREMENT_KEYS) | values))
+    return Result(_envelope(benchmark, params) | dict.fromkeys(MEASUREMENT_KEYS) | values)

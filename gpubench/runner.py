@@ -8,7 +8,7 @@ from gpubench import _core, arguments, devices, errors
 from gpubench.analysis import ceilings, judge, memory, readings
 from gpubench.analysis.rules.machine import wrong_answer
 from gpubench.output import progress
-from gpubench.result import Result, new_measurement, new_result
+from gpubench.result import Result, new_measurement, new_result, now
 from gpubench.schema import Params
 from gpubench.system import gpu, inventory, limits
 from gpubench.system.telemetry import Telemetry
@@ -124,7 +124,7 @@ class Runner:
         """Adds the machine, with any ECC errors that the work caused, and what the judge says."""
         if self.nvml:
             self.gpu["ecc_errors"] = gpu.ecc_errors(self.nvml)
-        result["system"] = self.system
+        result.update(created=now(), system=self.system)
         result.update(judge.conclusions(result, mark_rows=True))
         return result
 

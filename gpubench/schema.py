@@ -71,7 +71,7 @@ SYSTEM = {
 }
 ENVELOPE = {
     "schema": int,
-    "benchmark status reason* device_name* device_reason*": str,
+    "benchmark status reason* device_name* device_reason* created*": str,
     "params": dict,
     "device*": DEVICE,
     "findings": [FINDING],
@@ -145,6 +145,11 @@ def checker(spec: Any) -> Check:
 
 def has_shape(params: Params) -> bool:
     return all(params.get(axis) for axis in "mnk")
+
+
+def has_figures(result: ResultDict) -> bool:
+    """False if it lists rows, and none of them was measured."""
+    return "results" not in result or any(row["status"] == "ok" for row in result["results"])
 
 
 def finding(code: str, message: str, advice: str, severity: str = NORMAL) -> Finding:

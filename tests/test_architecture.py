@@ -17,8 +17,9 @@ from tests.builds import NATIVE
 
 PACKAGE = Path(gpubench.__file__).parent
 # Each may import itself and those before it.
-LAYERS = """version errors dtypes units arguments ranges interrupts schema kinds analysis output
-storage result _core system devices runner commands cli __main__""".split()  # noqa: SIM905
+LAYERS = """version errors dtypes units arguments quantities ranges interrupts schema kinds
+analysis output storage result _core system devices runner commands cli
+__main__""".split()  # noqa: SIM905
 MODULES = {
     ".".join(path.relative_to(PACKAGE).with_suffix("").parts).removesuffix(".__init__"): path
     for path in PACKAGE.rglob("*.py")

@@ -123,7 +123,7 @@ def test_files_read_by_other_processes_give_the_same_fleet(tmp_path, monkeypatch
     monkeypatch.setattr(cards, "BATCH", 2)
     monkeypatch.setattr("os.sched_getaffinity", lambda process: {0, 1})
     with mock.patch.object(children, "run", wraps=children.run) as run:
-        assert gpubench.fleet(files) == alone
+        assert gpubench.fleet(files) == alone | {"created": mock.ANY}
     assert run.call_count == 3
 
 

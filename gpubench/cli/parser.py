@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import gpubench
-from gpubench import kinds
+from gpubench import kinds, quantities
 from gpubench.kinds import Command, Kind
 from gpubench.output.page import plain
 from gpubench.result import Result
@@ -26,6 +26,7 @@ class Call:
     keywords: dict[str, Any]
     as_json: bool
     files: list[str]
+    strict: bool
 
 
 def _keywords(kind: Kind, command: Command) -> dict[str, inspect.Parameter]:
@@ -59,6 +60,9 @@ def _add_command(commands: Any, kind: Kind, command: Command) -> None:
         short = f"short for {' and '.join(f'--{name}' for name in names)}."
         parser.add_argument("words", nargs="*", metavar=" ".join(names).upper(), help=short)
     parser.add_argument("--json", action="store_true", help="print the whole result as JSON.")
+    if command.strict:
+        strict = "exit with 1 unless the verdict is normal, or if a comparison is inconclusive."
+        parser.add_argument("--strict", action="store_true", help=strict)
     formats = "save it as .json, .csv, .md or .html."
     parser.add_argument("-o", "--output", action="append", metavar="FILE", help=formats)
 
@@ -71,12 +75,21 @@ def _positional(function: Callable[..., Result]) -> list[str]:
 
 
 def _tidied(argv: Sequence[str], names: Collection[str]) -> list[str]:
-    """The words with a command first, and with negative numbers joined to their flags."""
+    """The words with a command first, negative numbers joined to their flags, and units to their
+    numbers. A command or a flag may be spelt as in Python, with underscores."""
     words: list[str] = []
     for word in argv:
-        after_flag = words and "--" not in words and re.fullmatch(r"--[\w-]+", words[-1])
-        if after_flag and re.match(r"-\.?\d", word):
+        ours = "--" not in words
+        before = " ".join(words[-2:]) if ours else ""
+        if re.search(r"(^| )--[\w-]+$", before) and re.match(r"-\.?\d", word):
             words[-1] += f"={word}"
+        elif re.search(r"(^| )--[\w-]+[ =][\d.][\d.,_eE+-]*$", before) and quantities.is_unit(word):
+            words[-1] += f" {word}"
+        elif ours and word.startswith("--"):
+            flag, equals, value = word.partition("=")
+            words.append(flag.replace("_", "-") + equals + value)
+        elif word.replace("_", "-") in names and not any(each in names for each in words):
+            words.append(word.replace("_", "-"))
         else:
             words.append(word)
     if words[:1] == ["help"]:
@@ -104,7 +117,7 @@ def parse(argv: Sequence[str]) -> Call:
     command, function, complain = keywords.pop("chosen")
     if unknown:
         complain(f"unknown arguments: {plain(' '.join(unknown))}")
-    as_json = keywords.pop("json", False)
+    as_json, strict = keywords.pop("json", False), keywords.pop("strict", False)
     parameters = inspect.signature(function).parameters
     files, words = keywords.pop("output", []), keywords.pop("words", [])
     names = _positional(function)
@@ -122,4 +135,4 @@ def parse(argv: Sequence[str]) -> Call:
         name: " ".join(value) if isinstance(value, list) and name not in command.lists else value
         for name, value in keywords.items()
     }
-    return Call(command, command.call or function, keywords, as_json, files)
+    return Call(command, command.call or function, keywords, as_json, files, strict)

@@ -1,13 +1,12 @@
 """hardware: everything about this machine that bears on a measurement."""
 
 import os
-from pathlib import Path
 
-from gpubench import _core, errors, schema
+from gpubench import _core, arguments, errors, schema
 from gpubench.analysis import judge
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules import SETUP
-from gpubench.kinds import Kind
+from gpubench.kinds import Command, Kind
 from gpubench.output import machine
 from gpubench.result import Result, new_result
 from gpubench.system import inventory
@@ -21,7 +20,7 @@ def hardware(sysroot: str | os.PathLike[str] | None = None) -> Result:
         sysroot: a folder to read the CPU, its limits and the OS from, in place of /. A copy of
             proc/cpuinfo is enough. The GPUs and libraries are still this machine's.
     """
-    root = ROOT if sysroot is None else Path(sysroot).expanduser()
+    root = ROOT if sysroot is None else arguments.path(sysroot)
     found = inventory.describe(root, with_gpus=False)
     try:
         found |= inventory.describe_gpus()
@@ -32,4 +31,6 @@ def hardware(sysroot: str | os.PathLike[str] | None = None) -> Result:
     return new_result("hardware", {"sysroot": root != ROOT}, **found, findings=findings)
 
 
-KIND = Kind("hardware", run=hardware, view=machine.system, keys=schema.SYSTEM)
+KIND = Kind(
+    "hardware", run=hardware, view=machine.system, keys=schema.SYSTEM, command=Command(strict=None)
+)

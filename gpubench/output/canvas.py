@@ -1,13 +1,25 @@
 """Draws panels without pyplot, so that they need no display and leave no state behind."""
 
 import io
+import os
+import sys
 from collections.abc import Sequence
-
-import matplotlib
-from cycler import cycler
-from matplotlib.figure import Figure
+from contextlib import suppress
 
 from gpubench.output.charts import BLUE, ORANGE, Panel, text
+
+# Jupyter's MPLBACKEND is inherited by environments that lack its backend, where matplotlib's import
+# would fail on it. No backend is used here, but the user's own plots must still get theirs.
+_backend = None if "matplotlib" in sys.modules else os.environ.pop("MPLBACKEND", None)
+try:
+    import matplotlib
+    from cycler import cycler
+    from matplotlib.figure import Figure
+finally:
+    os.environ.update({"MPLBACKEND": _backend} if _backend else {})
+if _backend:
+    with suppress(ValueError):
+        matplotlib.rcParams["backend"] = _backend
 
 WIDTH_IN = 5.4
 STYLE = {

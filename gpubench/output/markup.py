@@ -88,7 +88,8 @@ def _markdown_block(block: Block) -> str:
 
 
 def to_markdown(result: ResultDict) -> str:
-    blocks = parts.blocks(result)
+    heading, *blocks = parts.blocks(result)
+    blocks = [heading, *parts.created(result), *blocks]
     pieces, found = list(map(_markdown_block, blocks)), result["findings"]
     pieces += [f"> {_literal(f['message'])} {_literal(f['advice'])}" for f in found]
     return "\n\n".join(filter(None, pieces)) + "\n"

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from gpubench import kinds, units
 from gpubench.analysis import reasons
 from gpubench.output.page import Block, Fields, Heading, Sentence, Table, joined
-from gpubench.schema import UNKNOWN, Params, ResultDict, Row, Values
+from gpubench.schema import UNKNOWN, Params, ResultDict, Row, Values, has_figures
 
 CEILING_HEADER = ["MHz", "Of ceiling", "Of rated"]
 MOST_REASONS = 8
@@ -35,6 +35,15 @@ def measured(result: ResultDict, benchmark: str, **params: object) -> list[Row]:
     """The result's rows of that kind, and with those parameters, that have a figure."""
     rows = [row for row in result.get("results", [result]) if row["benchmark"] == benchmark]
     return [r for r in rows if r["status"] == "ok" and params.items() <= r["params"].items()]
+
+
+def checked(result: ResultDict, words: str = "answers checked") -> str:
+    """The end of a heading. With no row measured, no answer was checked."""
+    return words if has_figures(result) else "nothing measured"
+
+
+def created(result: ResultDict) -> list[Block]:
+    return [Sentence(f"Created {result['created']}")] if result.get("created") else []
 
 
 def share(row: Row, key: str = "percent_of_rated") -> str:

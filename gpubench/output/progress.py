@@ -4,7 +4,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
 from gpubench.output.page import plain
@@ -17,9 +17,11 @@ class _TerminalLine:
     def __init__(self) -> None:
         from rich.console import Console
         from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+        from rich.table import Column
 
+        words = TextColumn("{task.description}", markup=False, table_column=Column(overflow="fold"))
         self.bar = Progress(
-            *(TextColumn("{task.description}", markup=False), BarColumn(20), TimeElapsedColumn()),
+            *(words, BarColumn(20), TimeElapsedColumn()),
             console=Console(stderr=True),
             transient=True,
             refresh_per_second=4,
@@ -37,7 +39,8 @@ class _TerminalLine:
         self.timer.cancel()
         self.timer.join()
         if self.bar.live.is_started:
-            self.bar.stop()
+            with suppress(OSError):  # the terminal has hung up
+                self.bar.stop()
 
 
 class _NotebookLine:

@@ -71,6 +71,7 @@ def to_page(result: ResultDict) -> str:
     lead = "".join(map(markup.html_block, verdict)) + markup.html_findings(result["findings"])
     kind = result["verdict"] if verdict else ""
     pieces = [
+        *map(markup.html_block, parts.created(result)),
         lead and f'<div class="verdict {kind}">{lead}</div>',
         _plots(result),
         _section("Figures", [block for block in blocks if block not in verdict]),

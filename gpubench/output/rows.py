@@ -9,7 +9,7 @@ from gpubench.output.page import plain
 from gpubench.schema import ResultDict, Values
 from gpubench.units import shape_text
 
-LEFT_OUT = {"schema", "system", "results", "readings", "ladder", "outputs"}
+LEFT_OUT = {"schema", "created", "system", "results", "readings", "ladder", "outputs"}
 NESTED = {"ceiling", "check", "phases_s", "telemetry", "samples_s"}
 
 

@@ -1,17 +1,22 @@
 """Draws a result's view on a terminal, with rich."""
 
 import io
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from rich import box, table
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.padding import Padding
 from rich.text import Text
 
 from gpubench.output import parts
-from gpubench.output.page import Block, Fields, Heading, Sentence, plain
+from gpubench.output.page import Block, Fields, Heading, Sentence, Table, plain
 from gpubench.schema import ResultDict
 
-WIDTH = 80
+WIDTH, INDENT, GAP = 80, 2, 2
+LONGEST_WORD = 24
+"""A longer one is a path or a kernel's name, and may be broken across lines."""
 RULE_UNDER_HEADER = box.Box("    \n    \n -  \n    \n    \n    \n    \n    \n", ascii=True)
 
 
@@ -27,22 +32,67 @@ def _grid(rows: list[tuple[Text, Text]], indent: int) -> RenderableType:
     return Padding.indent(grid, indent)
 
 
+def _longest_word(texts: Sequence[str]) -> int:
+    words = (word for text in texts for word in plain(text).split())
+    return min(max(map(cell_len, words), default=1), LONGEST_WORD)
+
+
+def _fields(rows: Sequence[tuple[str, str]], room: int) -> RenderableType:
+    labels = max((cell_len(plain(label)) for label, _ in rows), default=0)
+    if labels + GAP + _longest_word([value for _, value in rows]) <= room:
+        return _grid([(_text(k, "dim"), _text(v)) for k, v in rows], INDENT)
+    return Padding.indent(Group(*(_text(f"{k}: {v}") for k, v in rows)), INDENT)
+
+
+def _widths(block: Table, room: int) -> list[int] | None:
+    """The columns' widths, if the table fits with its text wrapped between words."""
+    columns = list(zip(block.header, *block.rows, strict=True))
+    widths = [max(cell_len(plain(cell)) for cell in column) for column in columns]
+    least = list(map(_longest_word, columns[: block.labels]))
+    for _ in range(sum(widths) + GAP * (len(widths) - 1) - room):
+        loose = [column for column, width in enumerate(least) if widths[column] > width]
+        if not loose:
+            return None
+        widths[max(loose, key=widths.__getitem__)] -= 1
+    return widths
+
+
+def _table(block: Table, widths: Sequence[int]) -> RenderableType:
+    drawn = table.Table(
+        box=RULE_UNDER_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
+    )
+    for position, (name, width) in enumerate(zip(block.header, widths, strict=True)):
+        is_label = position < block.labels
+        drawn.add_column(_text(name), justify="left" if is_label else "right", max_width=width)
+    for row in block.rows:
+        drawn.add_row(*map(_text, row))
+    return Padding.indent(drawn, INDENT)
+
+
+@dataclass
+class _Fitted:
+    """Columns where they fit, and otherwise a line for each value, so that no number is cut."""
+
+    block: Fields | Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        block, room = self.block, options.max_width - INDENT
+        if isinstance(block, Fields):
+            yield _fields([(label, value) for label, value in block.rows if value], room)
+        elif widths := _widths(block, room):
+            yield _table(block, widths)
+        else:
+            for row in block.rows:
+                yield _fields([p for p in zip(block.header, row, strict=True) if p[1]], room)
+                yield Text()
+
+
 def _draw(block: Block) -> RenderableType:
     if isinstance(block, Heading):
         return _text(block.text, "bold")
     if isinstance(block, Sentence):
         return _text(block.text, "bold" if block.strong else "")
-    if isinstance(block, Fields):
-        return _grid([(_text(k, "dim"), _text(v)) for k, v in block.rows if v], indent=2)
-    drawn = table.Table(
-        box=RULE_UNDER_HEADER, show_edge=False, pad_edge=False, padding=(0, 1, 0, 0)
-    )
-    for position, name in enumerate(block.header):
-        is_label = position < block.labels
-        drawn.add_column(_text(name), justify="left" if is_label else "right", no_wrap=not is_label)
-    for row in block.rows:
-        drawn.add_row(*map(_text, row))
-    return Padding.indent(drawn, 2)
+    return _Fitted(block)
 
 
 def render(result: ResultDict) -> RenderableType:

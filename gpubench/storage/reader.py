@@ -4,17 +4,21 @@ import functools
 import gc
 import json
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from gpubench import kinds
+from gpubench import arguments, kinds
 from gpubench.errors import InputError
 from gpubench.schema import ENVELOPE, SCHEMA, Check, ResultDict, Row, Values, checker
 
 Source = str | os.PathLike[str] | Values
 
-MAX_BYTES = 64 * 10**6
+MAX_BYTES = kinds.Kind.max_file_bytes
+MAX_VALUES, LEAST_BYTES_A_VALUE = 5 * 10**6, 12
+"""Parsed, a value takes up to 100 bytes however short its text. A result's values are long."""
+HEAD_BYTES = 256
 MAX_DEPTH = 16
 """A result nests six deep."""
 _ENVELOPE = checker(ENVELOPE | {"results*": [ENVELOPE]})
@@ -32,6 +36,9 @@ def _is_too_deep(value: object) -> bool:
 
 
 def _decode(name: str, data: bytes) -> Any:
+    values = data.count(b",") + 2 * (data.count(b"[") + data.count(b"{"))
+    if values > max(MAX_VALUES, len(data) // LEAST_BYTES_A_VALUE):
+        raise InputError(f"{name} holds too many values or lists to be a result")
     try:
         # From bytes, json itself tells UTF-8, UTF-16 and UTF-32 apart, with or without their mark.
         value = json.loads(data, parse_constant=_refuse_constant)
@@ -97,12 +104,25 @@ def checked(name: str, value: Any) -> ResultDict:
     return value  # type: ignore[no-any-return]
 
 
+def _kind_at(head: bytes) -> kinds.Kind:
+    found = re.search(rb'"benchmark":\s*"(\w+)"', head[:HEAD_BYTES])
+    return kinds.find(found[1].decode() if found else "")
+
+
+def kind_of_file(path: Path) -> kinds.Kind:
+    """The kind that a saved result names at its start. The rest is not read."""
+    with path.open("rb") as file:
+        return _kind_at(file.read(HEAD_BYTES))
+
+
 def read(path: str | os.PathLike[str]) -> ResultDict:
-    name = os.fspath(path)
-    with Path(name).expanduser().open("rb") as file:
+    with arguments.path(path).open("rb") as file:
         data = file.read(MAX_BYTES + 1)
-    if len(data) > MAX_BYTES:
-        raise InputError(f"{name} is over {MAX_BYTES // 10**6} MB, the most that gpubench reads")
+        most = _kind_at(data).max_file_bytes if len(data) > MAX_BYTES else MAX_BYTES
+        data += file.read(most - MAX_BYTES)
+    name = os.fsdecode(path)
+    if len(data) > most:
+        raise InputError(f"{name} is over {most // 10**6} MB, the most that gpubench reads")
     return parse(name, data)
 
 

@@ -1,20 +1,27 @@
 """Saves a result in the format that its file's suffix names."""
 
+import errno
 import json
 import os
 import shutil
+import stat
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from gpubench import arguments
 from gpubench.errors import InputError
 from gpubench.output import markup, report, rows
 from gpubench.schema import ResultDict
 
+MAX_INDENTED_BYTES = 10**7
+"""Nobody reads more by eye, and indents could take a file past what can be loaded."""
+
 
 def to_json(result: ResultDict) -> str:
-    return json.dumps(result, indent=1, allow_nan=False) + "\n"
+    compact = json.dumps(result, separators=(",", ":"), allow_nan=False)
+    return (compact if len(compact) > MAX_INDENTED_BYTES else json.dumps(result, indent=1)) + "\n"
 
 
 FORMATS: dict[str, Callable[[ResultDict], str]] = {
@@ -26,30 +33,57 @@ FORMATS: dict[str, Callable[[ResultDict], str]] = {
 
 
 def _format(path: str | os.PathLike[str]) -> Callable[[ResultDict], str]:
-    suffix = Path(path).suffix.lower()
+    suffix = arguments.path(path).suffix.lower()
     if suffix not in FORMATS:
         raise InputError(f"{os.fspath(path)} must end in {', '.join(FORMATS)}, to name its format")
     return FORMATS[suffix]
 
 
+def _real(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.realpath(arguments.path(path)))  # Path.resolve raises on a loop of links
+
+
 @contextmanager
 def beside(path: str | os.PathLike[str]) -> Iterator[tuple[Path, Path]]:
     """The real target, and a new file to rename over it, so that a failure leaves the old one."""
-    target = Path(path).expanduser().resolve()
-    partial = target.with_name(f".{uuid.uuid4().hex[:12]}.partial")
+    target = _real(path)
+    partial = target.parent / f".{uuid.uuid4().hex[:12]}.partial"
     try:
-        if target.exists():
-            target.open("r+b").close()  # a folder or a read-only file is not to be replaced
+        with suppress(FileNotFoundError):
+            if not stat.S_ISREG(target.stat().st_mode):
+                raise OSError(errno.EISDIR if target.is_dir() else errno.EINVAL, "it is not a file")
+            target.open("r+b").close()  # a read-only file is not to be replaced
         partial.touch(exist_ok=False)
-    except OSError as error:
-        cause = f"cannot be written ({error.strerror})"
-        raise type(error)(error.errno, cause, os.fspath(path)) from None
-    try:
         if target.exists():
             shutil.copymode(target, partial)
         yield target, partial
+    except OSError as error:
+        cause = f"cannot be written ({error.strerror or error})"
+        raise type(error)(error.errno, cause, os.fspath(path)) from None
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
+
+
+def _identity(path: str | os.PathLike[str]) -> tuple[int, int] | None:
+    """What all the names of one file share, hard links included. None if there is no such file."""
+    with suppress(OSError):
+        status = arguments.path(path).stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def require_distinct(outputs: Sequence[str], inputs: Iterable[str | os.PathLike[str]]) -> None:
+    """Refuses an output that is an input or another output, by whatever path."""
+    taken: dict[object, str] = {}
+    for path in outputs:
+        key = _identity(_real(path)) or _real(path)
+        if key in taken:
+            raise InputError(f"{taken[key]} and {path} are one file; give each output its own")
+        taken[key] = path
+    for source in inputs if any(isinstance(key, tuple) for key in taken) else ():
+        if output := taken.get(_identity(source)):
+            raise InputError(f"{output} would replace the input {source}; save it elsewhere")
 
 
 def require_writable(path: str | os.PathLike[str]) -> None:
@@ -59,7 +93,7 @@ def require_writable(path: str | os.PathLike[str]) -> None:
 
 
 def save(result: ResultDict, path: str | os.PathLike[str]) -> None:
-    data = _format(path)(result).encode()
+    data = _format(path)(result).encode(errors="backslashreplace")
     with beside(path) as (target, partial):
         with partial.open("wb") as file:
             file.write(data)

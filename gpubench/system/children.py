@@ -10,11 +10,33 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from gpubench.errors import UnsupportedError
 
 STEP_S, DYING_S = 0.01, 3
+HOME = str(Path(__file__).parents[2])
+PRELUDE = "import sys; sys.path[:] = filter(None, sys.path)\n"
+"""Takes out the working folder, which -c puts first. Python 3.10 has no -P for that."""
+
+
+def _search_path() -> str:
+    """This process's, less the working folder, where a statistics.py would hide Python's own."""
+    kept = [entry for entry in sys.path if Path(entry).exists() and not Path(entry).samefile(".")]
+    return os.pathsep.join(kept if HOME in kept else [HOME, *kept])
+
+
+def _end(child: "subprocess.Popen[bytes]") -> None:
+    """Asks first, so that it can end its own children."""
+    try:
+        child.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(DYING_S)
+    finally:
+        child.kill()
+    with suppress(subprocess.TimeoutExpired):
+        child.wait(DYING_S)
 
 
 def run(
@@ -23,13 +45,14 @@ def run(
     variables: Mapping[str, str] | None = None,
     cancelled: threading.Event | None = None,
 ) -> str:
-    """Runs Python with these words and returns its output, or raises UnsupportedError."""
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path), **(variables or {})}
+    """Runs `python -c SCRIPT ...` and returns its output, or raises UnsupportedError."""
+    option, script, *rest = words
+    environment = os.environ | {"PYTHONPATH": _search_path(), **(variables or {})}
     # Files, not pipes: a process that is stuck in the driver would never close a pipe.
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         # In a session of its own, Ctrl-C reaches this process alone, which then ends the other.
         child = subprocess.Popen(
-            [sys.executable, *words],
+            [sys.executable, option, PRELUDE + script, *rest],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=errors,
@@ -39,13 +62,13 @@ def run(
         deadline = time.monotonic() + timeout_s
         try:
             while child.poll() is None:
-                if time.monotonic() > deadline or (cancelled and cancelled.is_set()):
+                if cancelled and cancelled.is_set():
+                    raise UnsupportedError("it was interrupted")
+                if time.monotonic() > deadline:
                     raise UnsupportedError(f"it gave no answer in {timeout_s:g} s, and was stopped")
                 time.sleep(STEP_S)
         finally:
-            child.kill()
-            with suppress(subprocess.TimeoutExpired):
-                child.wait(DYING_S)
+            _end(child)
         output.seek(0)
         errors.seek(0)
         text, complaint = (f.read().decode(errors="replace").strip() for f in (output, errors))

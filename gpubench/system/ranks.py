@@ -2,10 +2,12 @@
 
 import atexit
 import os
+import threading
 import time
 from typing import Any
 
-from gpubench.errors import UnavailableError
+from gpubench import interrupts
+from gpubench.errors import UNAVAILABLE, UnavailableError
 
 # Open MPI's, MPICH's and Intel's, and srun's. A batch script that srun did not start has none.
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
@@ -35,7 +37,7 @@ class Ranks:
         self.local_rank: int = self.world.Split_type(MPI.COMM_TYPE_SHARED).rank
         self.nodes: list[str] = self.world.allgather(MPI.Get_processor_name())
 
-    def gather(self, value: Any, deadline: float) -> dict[int, Any]:
+    def gather(self, value: Any, deadline: float, stop: threading.Event) -> dict[int, Any]:
         """On rank 0, the values that arrive in time. A collective would wait for a hung node."""
         values = {self.rank: value}
         if self.rank != 0:
@@ -44,13 +46,14 @@ class Ranks:
         while len(values) < self.world.size:
             if self.world.iprobe():
                 values |= dict([self.world.recv()])
-            elif time.monotonic() > deadline:
-                atexit.register(self._abort)  # finalising would wait for it too
+            elif time.monotonic() > deadline or stop.is_set():
+                status = interrupts.status() if stop.is_set() else UNAVAILABLE
+                atexit.register(self._abort, status)  # finalising would wait for it too
                 break
             else:
                 time.sleep(0.02)
         return values
 
-    def _abort(self) -> None:
+    def _abort(self, status: int) -> None:
         time.sleep(FORWARDING_S)
-        self.world.Abort(3)
+        self.world.Abort(status)

@@ -45,7 +45,7 @@ def bandwidth(
     ops = arguments.several("op", op, partial(arguments.choice, "op", choices=ARRAYS))
     ops = ops or (list(ARRAYS) if sizes is None else ["read"])
     automatic = arguments.is_auto(sizes)
-    listed = [] if automatic else ranges.numbers("sizes", sizes, partial(arguments.size, "sizes"))
+    listed = [] if automatic else ranges.byte_sizes("sizes", sizes)
     samples, rows = arguments.reps(reps), []
     with running("bandwidth", device, threads) as runner:
         listed = _curve(runner) if automatic else listed

@@ -29,7 +29,7 @@ def blocks(result: ResultDict) -> list[Block]:
         cache,
     )
     return [
-        Heading(f"Memory bandwidth of {parts.device(result)}, answers checked"),
+        Heading(f"Memory bandwidth of {parts.device(result)}, {parts.checked(result)}"),
         Table(["Op", "Data in", "Size", "GB/s", "Of theoretical"], cells, labels=2).trimmed(),
         Sentence(joined("Reads and writes both count", facts, separator="; ") + "."),
         *parts.notes(result, lambda p: f"{p['op']} {units.size(p['size'])}"),

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from gpubench import arguments, devices, schema
+from gpubench import arguments, devices, quantities, schema
 from gpubench.arguments import Count, DeviceName
 from gpubench.commands.breakeven import view
 from gpubench.commands.matmul.measure import CPU_DTYPES, matmul_params, measure_matmul
@@ -49,7 +49,7 @@ def breakeven(
         "op": arguments.choice("op", op, SIZES),
         "work": arguments.count("work", work, MAX_WORK),
         "dtype": arguments.dtype(dtype, CPU_DTYPES),
-        "seconds": arguments.duration("seconds", seconds, LONGEST_S),
+        "seconds": quantities.duration("seconds", seconds, LONGEST_S),
         "threads": arguments.threads(threads),
     }
     if params["op"] == "add" and params["dtype"] != "fp32":

@@ -14,7 +14,8 @@ def _cells(row: Row) -> list[str]:
 def blocks(result: ResultDict) -> list[Block]:
     params, sides = result["params"], result["results"]
     cells = list(map(_cells, sides))
-    title = f"Matmul (GEMM) of size {parts.shape(params)}, {params['reps']} times, answers checked"
+    title = f"Matmul (GEMM) of size {parts.shape(params)}, {params['reps']} times, "
+    title += parts.checked(result)
     header = ["Device", "Model", "dtype", "Total s", "TFLOPS"]
     head: list[Block] = [Heading(title), Table(header, cells, labels=3)]
     if not result["speedup"] or not result["speedup_with_transfers"] or not sides:

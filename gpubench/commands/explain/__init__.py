@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpubench import arguments
+from gpubench import arguments, quantities
 from gpubench.analysis import datasheets, judge, memory, reasons
 from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY, WORK
 from gpubench.arguments import Count, Size
@@ -18,14 +18,14 @@ from gpubench.storage import reader
 
 # The unit that a value may be written with, and the most that it can be.
 QUANTITIES = {
-    "tflops": ("t(fl)?op/?s", 1e9),
-    "expected": ("t(fl)?op/?s|gb/s", 1e9),
-    "gbps": ("gb/s|gbps", 1e9),
-    "transfer_gbps": ("gb/s|gbps", 1e9),
-    "clock_mhz": ("mhz", 10_000),
-    "power_w": ("w|watts?", 10_000),
-    "power_limit_w": ("w|watts?", 10_000),
-    "temp_c": ("\N{DEGREE SIGN}?c", 150),
+    "tflops": (["TFLOPS"], 1e9),
+    "expected": (["TFLOPS", "GB/s"], 1e9),
+    "gbps": (["GB/s"], 1e9),
+    "transfer_gbps": (["GB/s"], 1e9),
+    "clock_mhz": (["MHz"], 10_000),
+    "power_w": (["W"], 10_000),
+    "power_limit_w": (["W"], 10_000),
+    "temp_c": (["C"], 150),
 }
 
 
@@ -96,7 +96,7 @@ def _read(given: dict[str, Any]) -> dict[str, Any]:
     return {
         name: readers[name](value)
         if name in readers
-        else arguments.quantity(name, value, *QUANTITIES[name])
+        else quantities.quantity(name, value, *QUANTITIES[name])
         for name, value in given.items()
     }
 

@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from gpubench import arguments
+from gpubench import arguments, interrupts, quantities
 from gpubench.arguments import Count
 from gpubench.commands.fleet import outliers, view
-from gpubench.commands.fleet.cards import card_row, failed_row, from_files
+from gpubench.commands.fleet.cards import MAX_FILES, card_row, failed_row, from_files, inputs
 from gpubench.errors import BAD_INPUT, UNAVAILABLE, InputError, UnavailableError, UnsupportedError
 from gpubench.kinds import Command, Kind
 from gpubench.output import progress
@@ -21,7 +21,7 @@ from gpubench.storage import reader
 from gpubench.system import children, cold_start, ranks
 
 LONGEST_S, GRACE_S = 24 * 3600, 15
-CHECKUP = ("-m", "gpubench", "checkup", "--json")
+CHECKUP = ("-c", "import gpubench.__main__", "checkup", "--json")
 
 
 def fleet(
@@ -44,22 +44,25 @@ def fleet(
     params: dict[str, Any] = {
         "device": arguments.choice("device", device, ("auto", "gpu", "cpu")),
         "full": at_length,
-        "timeout": arguments.duration("timeout", timeout, LONGEST_S),
+        "timeout": quantities.duration("timeout", timeout, LONGEST_S),
     }
-    rank, size = 0, ranks.launched_size()
+    rank, size, interrupted = 0, ranks.launched_size(), False
     if files is not None:
         cards = from_files(files)
         params = {"files": len(cards)}
         rank = ranks.Ranks(size).rank if size and size > 1 else 0
     elif size and size > 1:
         place = ranks.Ranks(size)
-        rank, cards = place.rank, _from_ranks(place, params)
+        with interrupts.deferred() as stop:
+            cards = _from_ranks(place, params, stop)
+        rank, interrupted = place.rank, stop.is_set()
     else:
-        cards = _from_this_machine(params)
+        cards, interrupted = _from_this_machine(params)
     outliers.mark(cards)
     found = outliers.findings(cards)
     verdict = gravest([card["verdict"] for card in cards] + [each["severity"] for each in found])
-    return new_result("fleet", params, results=cards, findings=found, verdict=verdict, rank=rank)
+    values = {"verdict": verdict, "rank": rank, "interrupted": interrupted}
+    return new_result("fleet", params, results=cards, findings=found, **values)
 
 
 def _check(
@@ -93,14 +96,19 @@ def _count_gpus(params: Params) -> int:
         raise UnavailableError(message) from None
 
 
-def _from_this_machine(params: Params) -> list[Result]:
+def _from_this_machine(params: Params) -> tuple[list[Result], bool]:
+    """The rows, and whether Ctrl-C cut some of them short."""
     gpus: list[int | None] = [*range(_count_gpus(params))] or [None]
     with progress.show(f"fleet of {len(gpus)}"), children.pool(len(gpus)) as (pool, cancelled):
         node = socket.gethostname()
-        return list(pool.map(lambda gpu: _check(gpu, params, node, 0, cancelled), gpus))
+        checks = [pool.submit(_check, gpu, params, node, 0, cancelled) for gpu in gpus]
+        with interrupts.deferred() as stop:
+            while not stop.is_set() and not all(check.done() for check in checks):
+                time.sleep(children.STEP_S)
+    return [check.result() for check in checks], stop.is_set()
 
 
-def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
+def _from_ranks(place: ranks.Ranks, params: Params, stop: threading.Event) -> list[Result]:
     deadline = time.monotonic() + 2 * params["timeout"] + GRACE_S
     node, identity = place.nodes[place.rank], None
     try:
@@ -111,10 +119,10 @@ def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
             raise UnavailableError(f"its node has more ranks than its {count} GPUs")
         if gpu is not None:
             identity = cold_start.call("describe_gpu", gpu, timeout_s=params["timeout"])["uuid"]
-        own = _check(gpu, params, node, place.rank)
+        own = _check(gpu, params, node, place.rank, stop)
     except (UnavailableError, UnsupportedError) as error:
         own = failed_row(str(error), node, place.rank, None)
-    answers = place.gather((identity, dict(own)), deadline)
+    answers = place.gather((identity, dict(own)), deadline, stop)
     users = Counter(identity for identity, _ in answers.values() if identity)
 
     def row(rank: int) -> Result:
@@ -130,6 +138,8 @@ def _from_ranks(place: ranks.Ranks, params: Params) -> list[Result]:
 
 def _status(result: ResultDict) -> int | None:
     """Unless a card is faulty, one without a result sets the exit status."""
+    if result.get("interrupted"):
+        return None
     if result["verdict"] != FAULTY and any(card["status"] != "ok" for card in result["results"]):
         return BAD_INPUT if "files" in result["params"] else UNAVAILABLE
     return None
@@ -140,5 +150,6 @@ _CARD |= {"node verdict device? device_name?": str, "rank?": int, "outliers": [s
 KIND = Kind(
     "fleet", run=fleet, view=view.blocks, plots=(view.shares_of_median,), row=_CARD,
     keys={"results": [_CARD | {"of_median": {str: POSITIVE}}], "verdict": str},
-    command=Command(lists=["files"], status=_status),
+    max_file_bytes=5000 * MAX_FILES,  # a row with a long path and a dozen findings
+    command=Command(lists=["files"], status=_status, reads=inputs),
 )  # fmt: skip

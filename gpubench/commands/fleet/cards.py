@@ -4,13 +4,16 @@ import json
 import os
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+from gpubench import arguments
 from gpubench.commands.fleet import outliers
 from gpubench.errors import InputError
 from gpubench.output import progress
 from gpubench.result import Result, new_result
-from gpubench.schema import UNKNOWN, ResultDict
+from gpubench.schema import UNKNOWN, Params, ResultDict
 from gpubench.storage import reader
 from gpubench.storage.reader import Source
 from gpubench.system import children
@@ -34,14 +37,43 @@ def card_row(checkup: ResultDict, node: str, rank: int | None) -> Result:
     return new_result("fleet", {}, node=node, rank=rank, **outliers.summary(checkup))
 
 
+def _json_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+    """Also those in subfolders, but not in hidden ones, where Jupyter and others keep copies."""
+    if folder.resolve() in seen:
+        return
+    seen.add(folder.resolve())
+    if not os.access(folder, os.R_OK | os.X_OK):
+        yield folder  # it becomes a row with its reason
+        return
+    for name in sorted(os.listdir(folder)):  # noqa: PTH208 (text sorts ten times as fast)
+        path = folder / name
+        if path.is_dir():
+            yield from () if name.startswith(".") else _json_files(path, seen)
+        elif name.lower().endswith(".json"):
+            yield path
+
+
 def _sources(files: Source | Iterable[Source]) -> Iterator[tuple[Source, bool]]:
     """Each result or path, and whether it was only found in a folder."""
-    for each in [files] if isinstance(files, str | os.PathLike | dict) else files:
-        folder = None if isinstance(each, dict) else Path(each).expanduser()  # type: ignore[arg-type]
-        if folder and folder.is_dir():
-            yield from ((path, True) for path in sorted(folder.glob("*.json")))
+    seen: set[Path] = set()
+    is_one = isinstance(files, str | bytes | dict) or not isinstance(files, Iterable)
+    listed: Any = [files] if is_one else files
+    for each in listed:
+        if isinstance(each, dict):
+            yield each, False
+        elif (folder := arguments.path(each)).is_dir():
+            yield from ((path, True) for path in _json_files(folder, seen))
         else:
-            yield os.fspath(each) if isinstance(each, os.PathLike) else each, False
+            yield os.fsdecode(each), False
+
+
+def inputs(keywords: Params) -> Iterator[Source]:
+    """The files that are read. An earlier fleet among a folder's check-ups may be replaced."""
+    for path, in_folder in _sources(keywords.get("files", ())):
+        with suppress(OSError):
+            if in_folder and reader.kind_of_file(arguments.path(path)).name == "fleet":
+                continue
+        yield path
 
 
 def _read(source: Source, in_folder: bool, number: int = 0) -> list[Result]:

@@ -1,11 +1,13 @@
 """One kernel of a source file: its code, and its parameters as the PTX declares them."""
 
 import io
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpubench import arguments
 from gpubench.arguments import shown
 from gpubench.commands.kernel import nvrtc
 from gpubench.errors import InputError, InputTypeError
@@ -42,11 +44,12 @@ class Program:
 def read_source(source: object) -> Source:
     if isinstance(source, str) and re.fullmatch(r"[^\n;{}]+\.cuh?", source):
         source = Path(source)
-    if isinstance(source, Path):
-        with source.expanduser().open("rb") as file:
+    if isinstance(source, os.PathLike):
+        path = arguments.path(source)
+        with path.open("rb") as file:
             data = file.read(MAX_SOURCE_BYTES + 1)
         text = io.TextIOWrapper(io.BytesIO(data), "utf-8-sig", "replace").read()
-        found = Source(text, source.name, source.expanduser().resolve().parent)
+        found = Source(text, path.name, path.resolve().parent)
     elif isinstance(source, str):
         data, found = source.encode(errors="replace"), Source(source.removeprefix("\ufeff"))
     else:

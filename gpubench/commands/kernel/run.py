@@ -9,7 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from gpubench import arguments, devices
-from gpubench.arguments import MAX_DIMENSION, Count, DeviceName, shown
+from gpubench.arguments import Count, DeviceName, shown
+from gpubench.commands.fill import MAX_BLOCK_SIZE
 from gpubench.commands.kernel import expectation, packing, program, work
 from gpubench.commands.kernel.variants import KernelBench, KernelResult
 from gpubench.errors import InputError, InputTypeError, UnavailableError, VerificationError
@@ -74,7 +75,7 @@ def kernel(
     ):
         raise InputTypeError("args must be a list, and expect a function or such as {2: a + b}")
     listed = block if isinstance(block, list | range) else [block]
-    blocks = [_dimensions("block", each) for each in listed]
+    blocks = [arguments.dimensions("block", each, MAX_BLOCK_SIZE) for each in listed]
     variants = _variants(defines or {}, len(blocks))
     try:
         runner = Runner(devices.resolve_gpu(device, "kernel"))
@@ -108,15 +109,9 @@ def kernel(
     return result
 
 
-def _dimensions(name: str, value: Any) -> list[int]:
-    parts = re.split(r"[xX,\s]+", value.strip()) if isinstance(value, str) else value
-    sizes = parts if isinstance(parts, tuple | list) else [parts]
-    if not 1 <= len(sizes) <= 3:
-        raise InputError(f"{name} has one to three dimensions, not {shown(value)}")
-    return [arguments.count(name, size, MAX_DIMENSION) for size in sizes]
-
-
 def _variants(defines: Mapping[str, object], blocks: int) -> list[dict[str, object]]:
+    if not isinstance(defines, Mapping):
+        raise InputTypeError(f"defines must be a dict such as {{'N': 4}}, not {shown(defines)}")
     for macro in defines:
         if not isinstance(macro, str) or not re.fullmatch(r"[A-Za-z_]\w*", macro):
             raise InputError(f"{shown(macro)} in defines is not the name of a macro")
@@ -143,6 +138,6 @@ def _launch(
         grid = math.ceil(max([1, *map(packing.element_count, args)]) / math.prod(block))
     shared = resolved(shared_bytes)
     return {
-        "grid": _dimensions("grid", resolved(grid)),
+        "grid": arguments.dimensions("grid", resolved(grid)),
         "shared_bytes": 0 if shared in (0, "0") else arguments.size("shared_bytes", shared),
     }

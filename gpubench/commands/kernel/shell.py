@@ -42,11 +42,19 @@ def kernel(
     """
     rng = np.random.default_rng(0)
     split = (word.partition("=") for word in defines)
-    macros = {macro: values.split(",") if values else ["1"] for macro, _, values in split}
+    macros = {macro: _values(macro, values) for macro, _, values in split}
     others["defines"] = {macro: v if v[1:] else v[0] for macro, v in macros.items()}
     values = [_argument(word, rng) for word in args]
     blocks: Any = list(block) if len(block) > 1 else block[0]
     return run.kernel(Path(file), name, values, grid, blocks, shared_bytes=shared_bytes, **others)
+
+
+def _values(macro: str, text: str) -> list[str]:
+    looks_grouped = re.fullmatch(r"\d{1,2}(,\d{3})+|\d{3}(,\d{3})*,0\d\d(,\d{3})*", text)
+    if looks_grouped and not arguments.is_round(text.split(",")):
+        readings = text.replace(",", ""), f"the sweep '{text.replace(',', ', ')}'"
+        raise arguments.ambiguous(macro, text, *readings)
+    return [value.strip() for value in text.split(",")] if text else ["1"]
 
 
 def _argument(word: str, rng: np.random.Generator) -> Any:

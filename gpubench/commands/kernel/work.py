@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gpubench import arguments, dtypes
+from gpubench import arguments, dtypes, quantities
 from gpubench.analysis.evidence import Evidence, of_stream
 from gpubench.result import Result
 from gpubench.runner import Runner
@@ -17,11 +17,13 @@ def read_params(
     flops: object, bytes: object, dtype: object, noise: object, seconds: object
 ) -> dict[str, Any]:
     return {
-        "flops": None if flops is None else arguments.quantity("flops", flops, "flops?", MOST_WORK),
+        "flops": None
+        if flops is None
+        else quantities.quantity("flops", flops, ["FLOP"], MOST_WORK),
         "bytes": None if bytes is None else arguments.size("bytes", bytes),
         "dtype": arguments.dtype(dtype, dtypes.DTYPES),
         "noise": arguments.share("noise", noise),
-        "seconds": arguments.duration("seconds", seconds, LONGEST_S),
+        "seconds": quantities.duration("seconds", seconds, LONGEST_S),
     }
 
 

@@ -20,7 +20,9 @@ def blocks(result: ResultDict) -> list[Block]:
     size = parts.shape(result["params"])
     shares = "The shares are of cuBLAS's first choice, and of the ceiling at the measured clock."
     return [
-        Heading(f"Kernels at size {size} on {parts.device(result)}, checked"),
+        Heading(
+            f"Kernels at size {size} on {parts.device(result)}, {parts.checked(result, 'checked')}"
+        ),
         Table(header, list(map(_cells, result["results"])), 3).trimmed(),
         Sentence(shares),
         *parts.notes(result, lambda p: f"{p['kernel']} in {p['dtype']}"),

@@ -145,6 +145,7 @@ KIND = Kind(
     evidence=_evidence, rules=(CLOCK, CEILINGS, WORK, SETUP),
     part=Part(0, _in_checkup, view.summary),
     command=Command(
-        call=partial(shell.with_files, matmul), several=["size"], arrays=["a", "b", "out"]
+        call=partial(shell.with_files, matmul), several=["size"], arrays=["a", "b", "out"],
+        writes=["out"],
     ),
 )  # fmt: skip

@@ -1,8 +1,8 @@
 """`gpubench matmul --a A.npy --b B.npy --out D.npy`: the user's own matrices, as files."""
 
+import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,7 @@ from gpubench.storage import writer
 
 def _load(path: str) -> arrays.Array:
     try:
-        array: arrays.Array = np.lib.format.open_memmap(Path(path).expanduser(), mode="r")
+        array: arrays.Array = np.lib.format.open_memmap(arguments.path(path), mode="r")
     except ValueError:
         raise InputError(f"{path} is not a whole .npy file; write one with numpy.save") from None
     return array
@@ -45,6 +45,8 @@ def with_files(
     with writer.beside(out) as (target, partial):
         shape = (*stack, *own.shape[:2])
         product = np.lib.format.open_memmap(partial, "w+", DTYPES[dtype].result_type, shape)
+        with partial.open("r+b") as file:  # or a full disk would show as SIGBUS, at the first write
+            os.posix_fallocate(file.fileno(), 0, partial.stat().st_size)
         result = matmul(a=left, b=right, out=product, **keywords)
         product.flush()
         partial.replace(target)

@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Sequence
 
-from gpubench import arguments, devices, interrupts
+from gpubench import devices, interrupts, quantities
 from gpubench.commands.monitor import watch
 from gpubench.commands.sustain import LONGEST_S
 from gpubench.errors import InputError
@@ -27,7 +27,7 @@ def monitor(
         raise InputError("a command is watched until it ends; leave --seconds out")
     if command:
         return _run(command, device)
-    length_s = LONGEST_S if seconds is None else arguments.duration("seconds", seconds, LONGEST_S)
+    length_s = LONGEST_S if seconds is None else quantities.duration("seconds", seconds, LONGEST_S)
     runner = Runner(devices.resolve_gpu(device, "monitor"))
     with interrupts.deferred() as stop, watch.Monitor(runner, starts_work=False) as watched:
         deadline = time.monotonic() + length_s
@@ -36,8 +36,23 @@ def monitor(
     return watched.result
 
 
+def _wait_for(command: Sequence[str]) -> int:
+    """Ctrl-C reaches the command from the terminal. A signal to end is passed on to it."""
+    passed_on = 0
+    with subprocess.Popen(command, stdout=sys.stdout) as child:
+        try:
+            while child.poll() is None:
+                for number in interrupts.received[passed_on:]:
+                    child.send_signal(number)
+                    passed_on += 1
+                time.sleep(0.01)
+        finally:
+            child.kill()  # after a second Ctrl-C
+    return child.returncode
+
+
 def _run(command: Sequence[str], device: str) -> Result:
     with interrupts.deferred() as stop, watch.monitor(device=device) as watched:
-        status = subprocess.call(command, stdout=sys.stdout)
+        status = _wait_for(command)
     exit_status = 128 - status if status < 0 else status
     return Result(watched, exit_status=exit_status, interrupted=stop.is_set())

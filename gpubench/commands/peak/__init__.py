@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import partial
 
-from gpubench import arguments, schema
+from gpubench import arguments, quantities, schema
 from gpubench.analysis import evidence, shapes
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules import CEILINGS, CLOCK, SETUP, WORK
@@ -53,7 +53,7 @@ def peak(
     units = arguments.choices("unit", unit, UNITS)
     samples = arguments.reps(reps)
     usual_s = LONE_SEARCH_S if len(dtypes) == 1 else SEARCH_S
-    budget_s = usual_s if search_s is None else arguments.real("search_s", search_s)
+    budget_s = usual_s if search_s is None else quantities.seconds("search_s", search_s)
     if not 0 <= budget_s <= LONGEST_SEARCH_S:
         raise InputError(f"search_s must be from 0 to {LONGEST_SEARCH_S:.0f}, not {budget_s:g}")
     if not any(d in UNIT_DTYPES[u] for u in units for d in dtypes):

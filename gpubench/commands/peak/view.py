@@ -39,7 +39,7 @@ def blocks(result: ResultDict) -> list[Block]:
     dtypes = [row["params"]["dtype"] for row in rows]
     cells = [_cells(row, dtypes.index(dtypes[i]) == i) for i, row in enumerate(rows)]
     blocks: list[Block] = [
-        Heading(f"Peak rates of {parts.device(result)}, in bursts, answers checked"),
+        Heading(f"Peak rates of {parts.device(result)}, in bursts, {parts.checked(result)}"),
         Table(["dtype", "Unit", "With", "TFLOPS", *parts.CEILING_HEADER], cells, 3).trimmed(),
         *parts.ceiling_note(result),
     ]

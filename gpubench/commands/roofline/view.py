@@ -20,7 +20,7 @@ def blocks(result: ResultDict) -> list[Block]:
     both = f"{roofs['gbps']:.0f} GB/s and {units.number(roofs['tflops'])} {unit}"
     meeting = f"an arithmetic intensity of {units.number(ridge)} operations per byte"
     return [
-        Heading(f"Roofline of {parts.device(result)} in {dtype}, answers checked"),
+        Heading(f"Roofline of {parts.device(result)} in {dtype}, {parts.checked(result)}"),
         Table(header, list(map(cells, result["results"]))),
         Sentence(f"The measured roofs are {both}. They meet at {meeting}.", strong=True),
     ]

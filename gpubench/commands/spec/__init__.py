@@ -47,4 +47,5 @@ _KEYS = {
     "gbps sm_count boost_clock_mhz tensor_clock_mhz? memory_gb power_w": POSITIVE,
     "laptop": bool,
 }
-KIND = Kind("spec", spec, view.blocks, [view.rating_bars], _KEYS, command=Command(several=["name"]))
+_COMMAND = Command(several=["name"], strict=None)
+KIND = Kind("spec", spec, view.blocks, [view.rating_bars], _KEYS, command=_COMMAND)

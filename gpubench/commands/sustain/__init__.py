@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from gpubench import arguments, dtypes, interrupts, units
+from gpubench import arguments, dtypes, interrupts, quantities, units
 from gpubench.analysis import evidence, judge, readings
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.rules import CEILINGS, CLOCK, WORK
@@ -42,7 +42,7 @@ def sustain(
         memory: how much of the GPU's free memory to fill with results, such as 90% or 10GB.
         device: gpu or gpu:N.
     """
-    length_s = arguments.duration("seconds", seconds, LONGEST_S)
+    length_s = quantities.duration("seconds", seconds, LONGEST_S)
     chosen = None if dtype is None else arguments.dtype(dtype)
     amount = None if memory is None else _read_memory(memory)
     with running("sustain", device, needs_gpu=True) as runner:
@@ -98,6 +98,8 @@ class _Watcher:
         if stage == "loading" and not self.loading:
             self.loading = True
             self.telemetry.restart()
+        if self.should_stop() and not self.loading:
+            raise KeyboardInterrupt  # there is nothing to keep yet
         if tflops:
             now = self.telemetry.latest | {"clock_mhz": clock_mhz}
             progress.detail(f"{units.number(tflops)} {self.unit}, {parts.readings(now)}")

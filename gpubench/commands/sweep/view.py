@@ -20,7 +20,7 @@ def blocks(result: ResultDict) -> list[Block]:
     names = dict.fromkeys(map(parts.device, result["results"] or [result]))
     header = ["Device", "dtype", "Size", "Time", "TFLOPS", *parts.CEILING_HEADER]
     return [
-        Heading(f"Matmuls (GEMM) on {' and '.join(names)}, answers checked"),
+        Heading(f"Matmuls (GEMM) on {' and '.join(names)}, {parts.checked(result)}"),
         Table(header, cells, labels=2).trimmed(),
         *parts.ceiling_note(result),
         *parts.notes(result, lambda p: f"{p['dtype']} {parts.shape(p)}"),

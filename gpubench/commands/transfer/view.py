@@ -42,8 +42,9 @@ def blocks(result: ResultDict) -> list[Block]:
         note = "This GPU shares the host's memory, so there is no link to judge."
     else:
         note = "The link could not be read, or is not PCIe, so the rates have no ceiling."
+    checked = parts.checked(result, "checked")
     return [
-        Heading(f"Copies between the host and {parts.device(result)}, checked"),
+        Heading(f"Copies between the host and {parts.device(result)}, {checked}"),
         Table(["Direction", "Memory", "Size", "Time", "GB/s", "Of the link"], cells, 2).trimmed(),
         Sentence(note),
         *parts.notes(result, _label),
