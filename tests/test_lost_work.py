@@ -67,6 +67,12 @@ def test_a_bad_path_gets_one_line_and_changes_nothing(words, message, capsys):
     assert contents() == before
 
 
+def test_an_array_with_a_damaged_header(capsys):
+    Path("a.npy").write_bytes(Path("a.npy").read_bytes().replace(b"2)", b"2 "))
+    assert main(MATMUL.split()) == 2
+    assert "a.npy is not a whole .npy file" in capsys.readouterr().err
+
+
 def test_a_fleet_may_replace_an_earlier_one_in_its_folder():
     for _ in range(2):
         assert main(["fleet", "cards", "-o", "cards/fleet.json"]) == 0

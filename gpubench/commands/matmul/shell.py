@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from gpubench.storage import writer
 def _load(path: str) -> arrays.Array:
     try:
         array: arrays.Array = np.lib.format.open_memmap(arguments.path(path), mode="r")
-    except ValueError:
+    except (ValueError, OverflowError, SyntaxError, TokenError):  # its header is Python text
         raise InputError(f"{path} is not a whole .npy file; write one with numpy.save") from None
     return array
 
