@@ -6,6 +6,7 @@ from gpubench.commands.matmul import matmul as matmul
 from gpubench.commands.sweep import sweep as sweep
 from gpubench.commands.peak import peak as peak
 from gpubench.commands.bandwidth import bandwidth as bandwidth
+from gpubench.commands.cache import cache as cache
 from gpubench.commands.transfer import transfer as transfer
 from gpubench.commands.latency import latency as latency
 from gpubench.commands.fill import fill as fill

@@ -60,8 +60,8 @@ def test_c_includes_point_one_way():
 
 
 def test_general_code_names_no_kind():
-    # Words that are also keys of results, which general code does read.
-    keys = {"ladder", "kernel"}
+    # Words that are also keys of results, which general code does read, or plain nouns.
+    keys = {"ladder", "kernel", "cache"}
     for module, path in MODULES.items():
         if module.split(".")[0] in ("analysis", "output", "storage", "cli"):
             nodes = ast.walk(ast.parse(path.read_text()))

@@ -34,6 +34,8 @@ def fail_each_call(builder):
         "peak_gemm device=0 dtype=int8 shapes=SHAPES",
         "bandwidth device=0 op=dot n=9 sweeps=3",
         "bandwidth device=-1 op=triad n=99",
+        "cache_bandwidth device=0 size=1 in_shared=true",
+        "cache_latency device=0 size=4096",
         "fill device=0 n=9 flush_bytes=64 block_size=1",
         "vector_add device=0 n=9 work=3 memory=pinned transfers=true",
         "vector_add device=0 n=9 memory=managed",

@@ -22,6 +22,7 @@ LIVE = {
     "sweep": "16 17 --dtype int8 --reps 1 --no-tune",
     "peak": "bf16 --reps 1",
     "bandwidth": "read copy --reps 1",
+    "cache": "--reps 1",
     "transfer": "400 --reps 1",
     "latency": "--reps 1",
     "fill": "1000 --reps 1",

@@ -74,7 +74,7 @@ def test_pinned_memory_is_refused_before_allocating(standin, monkeypatch):
         gpubench.vector_add(memory="pinned")
 
 
-@pytest.mark.parametrize("name", ["transfer", "latency", "breakeven", "roofline"])
+@pytest.mark.parametrize("name", ["transfer", "latency", "breakeven", "roofline", "cache"])
 def test_what_needs_a_gpu_says_why_there_is_none(no_gpu, name):
     with pytest.raises(gpubench.UnavailableError, match="no NVIDIA driver"):
         getattr(gpubench, name)(device="auto")

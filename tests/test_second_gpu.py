@@ -11,6 +11,7 @@ from tests.test_kernel import BUMP
 CALLS = {
     "bandwidth": lambda f: f("copy", sizes=4096, reps=1),
     "breakeven": lambda f: f(seconds=0.001),
+    "cache": lambda f: f(reps=1),
     "checkup": lambda f: f(cpu=False),
     "compare": lambda f: f(16, reps=1, tune=False),
     "fill": lambda f: f(1000, reps=1),

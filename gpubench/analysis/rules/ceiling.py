@@ -53,7 +53,7 @@ def above_ceiling(e: Evidence) -> Outcome:
             advice = "If so, use dtype fp16_acc16."
     elif beats_memory(e) and not (e.live and e.may_be_cached):
         message = f"{e.gbps:.4g} GB/s is above the theoretical bandwidth, {e.theoretical_gbps:.4g}."
-        advice += " An overclock of the memory would explain it." * e.live
+        advice += " An overclock of the memory would explain it." * bool(e.live and e.cache_bytes)
     elif e.link_gbps and (e.transfer_gbps or 0) > e.link_gbps:
         message = f"{e.transfer_gbps:.4g} GB/s is more than PCIe's {e.link_gbps:.3g} each way."
     else:

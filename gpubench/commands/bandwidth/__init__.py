@@ -51,10 +51,10 @@ def bandwidth(
         listed = _curve(runner) if automatic else listed
         for each in ops:
             for size in listed:
-                measure = partial(_measure, runner, each, size, samples, CURVE_TUNING_S)
+                measure = partial(measure_op, runner, each, size, samples, CURVE_TUNING_S)
                 rows.append(runner.attempt("bandwidth", {"op": each, "size": size}, measure))
             if not listed:
-                rows.append(_measure(runner, each, None, samples, TUNING_S))
+                rows.append(measure_op(runner, each, None, samples, TUNING_S))
     params = {"op": ops, "sizes": listed or None, "reps": samples}
     return runner.gather("bandwidth", params, rows, cache_bytes=runner.cache_bytes)
 
@@ -74,7 +74,7 @@ def _curve(runner: Runner) -> list[int]:
     return [2**power for power in range(min(first, last), last + 1)]
 
 
-def _measure(runner: Runner, op: str, size: int | None, reps: int, tuning_s: float) -> Result:
+def measure_op(runner: Runner, op: str, size: int | None, reps: int, tuning_s: float) -> Result:
     n = max(1, (size or _default_size(runner)) // (4 * ARRAYS[op]))
     footprint = 4 * n * ARRAYS[op]
     traffic = SWEPT_CACHES["gpu" if runner.gpu else "cpu"] * (runner.cache_bytes or 0)
@@ -86,7 +86,7 @@ def _measure(runner: Runner, op: str, size: int | None, reps: int, tuning_s: flo
 
 def _in_checkup(plan: Plan) -> Steps:
     for op in ARRAYS if plan.full else ("read", "copy"):
-        yield {"op": op}, partial(_measure, plan.runner, op, None, 10, TUNING_S)
+        yield {"op": op}, partial(measure_op, plan.runner, op, None, 10, TUNING_S)
 
 
 _PARAMS = {"op": str, "size threads*": schema.POSITIVE}

@@ -7,6 +7,7 @@ from gpubench.analysis import ceilings
 from gpubench.analysis.evidence import Evidence, of_stream
 from gpubench.analysis.rules import CEILINGS, CLOCK, MEMORY
 from gpubench.arguments import Count, DeviceName
+from gpubench.commands.cache import measure_l2_gbps
 from gpubench.commands.peak import measure_peak
 from gpubench.commands.roofline import view
 from gpubench.kinds import Kind
@@ -19,19 +20,23 @@ PAST_RIDGE = 6
 """The sweep ends at this many times the ridge's intensity."""
 
 
-def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count = 5) -> Result:
+def roofline(
+    dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count = 5, l2: bool = False
+) -> Result:
     """Sweep a kernel from memory-bound to compute-bound, and find the two roofs and the ridge.
 
     Args:
         dtype: the CUDA cores' fp64, fp32, fp16, bf16 or int32.
         device: gpu or gpu:N.
         reps: how many samples to take for each point.
+        l2: also measure and show the roof for data that stays in L2.
     """
     params: dict[str, Any] = {
         "dtype": arguments.dtype(dtype, dtypes.UNIT_DTYPES[dtypes.CUDA_CORE]),
         "reps": arguments.reps(reps),
     }
     rows: list[Result] = []
+    with_l2 = arguments.flag("l2", l2)
     with running("roofline", device, needs_gpu=True) as runner:
         size = int(min(max(CACHES * runner.gpu["l2_bytes"], LEAST_BYTES), runner.free_bytes() / 3))
         top = measure_peak(runner, dtypes.CUDA_CORE, params["dtype"], params["reps"])
@@ -43,7 +48,9 @@ def roofline(dtype: object = "fp32", *, device: DeviceName = "gpu", reps: Count 
             ridge = 1e3 * top["tflops"] / gbps
             if row["flops_per_byte"] >= PAST_RIDGE * ridge:
                 break
-    roofs = {"tflops": top["tflops"], "gbps": gbps}
+        roofs = {"tflops": top["tflops"], "gbps": gbps}
+        if with_l2:
+            roofs["l2_gbps"] = measure_l2_gbps(runner, params["reps"])
     roofs["rated_tflops"] = top["ceiling"] and top["ceiling"]["rated"]
     roofs["rated_gbps"] = ceilings.theoretical_gbps(runner.gpu)
     values = {"roofs": roofs, "ridge_flops_per_byte": ridge}
@@ -63,7 +70,7 @@ KIND = Kind(
     "roofline", run=roofline, view=view.blocks, plots=(view.roofs_and_points,),
     keys=schema.rows("roofline", {}, _POINT) | {
         "params": {"dtype": schema.DTYPE},
-        "roofs": {"tflops gbps": schema.POSITIVE},
+        "roofs": {"tflops gbps l2_gbps*": schema.POSITIVE},
         "ridge_flops_per_byte": schema.POSITIVE,
     },
     row=schema.MEASURED | _POINT | {"params": {"dtype": schema.DTYPE, "steps": int}},

@@ -3,7 +3,7 @@
 from gpubench import units
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
-from gpubench.schema import ResultDict, Row
+from gpubench.schema import ResultDict, Row, Values
 
 
 def blocks(result: ResultDict) -> list[Block]:
@@ -23,7 +23,15 @@ def blocks(result: ResultDict) -> list[Block]:
         Heading(f"Roofline of {parts.device(result)} in {dtype}, answers checked"),
         Table(header, list(map(cells, result["results"]))),
         Sentence(f"The measured roofs are {both}. They meet at {meeting}.", strong=True),
+        *_l2_roof(roofs),
     ]
+
+
+def _l2_roof(roofs: Values) -> list[Block]:
+    if not (gbps := roofs.get("l2_gbps")):
+        return []
+    ridge = units.number(1e3 * roofs["tflops"] / gbps)
+    return [Sentence(f"The L2 roof is {gbps:.0f} GB/s, and its ridge is at {ridge}.")]
 
 
 def roofs_and_points(result: ResultDict) -> charts.Panels:
@@ -32,10 +40,14 @@ def roofs_and_points(result: ResultDict) -> charts.Panels:
 
     unit = units.rate_unit(result["params"]["dtype"])
 
+    def roof(gbps: float) -> tuple[list[float], list[float]]:
+        corners = sorted((points[0][0], 1e3 * roofs["tflops"] / gbps, points[-1][0]))
+        return corners, [min(roofs["tflops"], x * gbps / 1e3) for x in corners]
+
     def paint(axes: charts.Axes) -> None:
-        corners = sorted((points[0][0], ridge, points[-1][0]))
-        heights = [min(roofs["tflops"], x * roofs["gbps"] / 1e3) for x in corners]
-        axes.plot(corners, heights, color=charts.ORANGE, label="the measured roofs")
+        axes.plot(*roof(roofs["gbps"]), color=charts.ORANGE, label="the measured roofs")
+        if roofs.get("l2_gbps"):
+            axes.plot(*roof(roofs["l2_gbps"]), "--", color=charts.ORANGE, label="the L2 roof")
         charts.draw_lines(axes, {"the kernel": points})
         charts.mark(axes, f"the ridge, {ridge:.3g}", x=ridge)
         axes.set(xlabel="arithmetic intensity, operations per byte", ylabel=unit, yscale="log")

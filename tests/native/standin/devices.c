@@ -67,7 +67,7 @@ static int attribute_value(int device, enum cudaDeviceAttr attribute) {
     case cudaDevAttrMaxSharedMemoryPerMultiprocessor:
         return 1 << 16;
     case cudaDevAttrL2CacheSize:
-        return 1 << 14;
+        return (int)standin_setting_of(device, "STANDIN_L2", 1 << 14);
     case cudaDevAttrClockRate:
     case cudaDevAttrMemoryClockRate:
         return (int)STANDIN_CLOCK_MHZ * 1000;

@@ -7,7 +7,7 @@
  *   STANDIN_DRIVER, STANDIN_GPUS, STANDIN_NAME
  *   STANDIN_ONLY        the one GPU that may be used; describing the others is no mistake
  * These may be lists, such as "1e8,2e8", with a value for each GPU; the last serves the rest:
- *   STANDIN_CAPABILITY, STANDIN_SMS, STANDIN_FREE, STANDIN_INTEGRATED
+ *   STANDIN_CAPABILITY, STANDIN_SMS, STANDIN_FREE, STANDIN_INTEGRATED, STANDIN_L2
  *   STANDIN_FLOPS       the simulated rate of matmuls
  *   STANDIN_CODE        the capability that the kernels were built for; with 90, they have wgmma
  *   STANDIN_PASS_S      the simulated time of one pass of a peak loop
