@@ -164,7 +164,10 @@ def choices(name: str, value: object, options: Collection[str]) -> list[str]:
 
 
 def is_round(groups: Sequence[str]) -> bool:
-    """Whether digits between commas are all the round numbers of a list, as in 128,256."""
+    """Whether digits between commas are all the round numbers of a list, as in 128,256. Those of
+    a power of two, such as 16,384, are not."""
+    if len(groups) < 8 and int("".join(groups)).bit_count() == 1:
+        return False
     values = [int(group) for group in groups]
     has_step = any(all(value % step == 0 for value in values) for step in (8, 50))
     doubles = all(value.bit_count() == 1 for value in values)
@@ -178,7 +181,8 @@ def _sides(name: str, text: str, most: int) -> list[str]:
     if any(group.startswith("0") for group in groups):
         return [text]
     whole = "".join(groups)
-    if float(whole) <= most and not (len(groups[0]) == 3 and is_round(groups)):
+    doubles = len(groups[0]) == 2 and all(int(group).bit_count() == 1 for group in groups)
+    if float(whole) <= most and not (doubles or (len(groups[0]) == 3 and is_round(groups))):
         raise ambiguous(name, text, whole, "x".join(groups))
     return groups
 
@@ -189,6 +193,8 @@ def dimensions(name: str, value: Any, most: int = MAX_DIMENSION) -> list[int]:
     sizes = value if isinstance(value, tuple | list) else [value]
     if isinstance(value, str):
         pieces = re.split(_TIMES, value.strip(" \t\r\n()[]"))
+        if re.fullmatch(r"\s*[(\[][1-9]\d*(,[1-9]\d*)+[)\]]\s*", value):  # a tuple, as in Python
+            pieces = pieces[0].split(",")
         sizes = [side for piece in pieces for side in _sides(name, piece, most)]
     if not 1 <= len(sizes) <= 3:
         raise InputError(f"{name} has one to three dimensions, not {shown(value)}")

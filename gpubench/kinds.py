@@ -31,7 +31,9 @@ def _why_no_pass(result: ResultDict) -> str | None:
             return f"{unsure} of {len(result['results'])} comparisons are inconclusive"
         if result["regression"] is None:
             return "nothing was compared"
-        return "there is a regression" if result["regression"] else None
+        if result["regression"]:
+            return "there is a regression"
+        return "both runs have a fault" if result["findings"] else None
     verdict = result.get("verdict") or "missing"
     return None if verdict == NORMAL else f"the verdict is {verdict}, not {NORMAL}"
 

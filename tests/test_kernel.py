@@ -53,6 +53,15 @@ def test_a_wrong_answer_gives_no_rate(gpu):
             bump(expect=expect)
 
 
+def test_an_expect_that_returns_none_passes_only_by_not_raising(standin):
+    result, _ = bump(grid=1024, expect=lambda x, *_: np.testing.assert_equal(x[0], 1))
+    assert (result["check"]["passed"], result["check"]["by"]) == (True, "not_raising")
+    assert codes(result) == ["passed_by_not_raising"]
+    shown = " ".join(str(result).split())
+    assert "Check passed only by not raising" in shown
+    assert "expect returned None" in shown
+
+
 def test_an_idle_geometry_and_no_check_are_named(gpu):
     result, _ = bump(grid=1, block=1)
     assert (codes(result), result["check"]) == (["idle_geometry", "unchecked"], None)

@@ -13,6 +13,7 @@ from gpubench.cli import main
 from gpubench.commands.diff import noise
 from gpubench.commands.kernel import expectation
 from gpubench.errors import InputError, VerificationError
+from gpubench.schema import finding
 from tests.test_comparisons import slowed
 from tests.test_files import RECORDED, recorded
 
@@ -150,6 +151,26 @@ def test_slow_cards_are_found_even_as_the_majority(slow, cards, speed):
     marked = [bool(row["outliers"]) for row in result["results"]]
     assert (result["verdict"], marked) == ("fixable", [True] * slow + [False] * (cards - slow))
     assert f"down to {speed:.0%} of the best" in result["findings"][0]["message"]
+
+
+@pytest.mark.parametrize("benchmark", ["sustain", "bandwidth", "transfer"])
+def test_a_card_that_lacks_a_figure_of_its_model_is_not_normal(benchmark):
+    card = recorded("idle-2")
+    for row in card["results"]:
+        if row["benchmark"] == benchmark:
+            failed(row, "out of memory")
+    result = gpubench.fleet([recorded("idle-1"), card])
+    assert (result["verdict"], codes(result)) == ("unknown", ["missing_figure"])
+    assert result["findings"][0]["message"].endswith("for result 2 gpu:0.")
+
+
+def test_a_fault_in_both_runs_is_named_and_fails_under_strict(tmp_path, capsys):
+    card = recorded("idle-1")
+    card["findings"].append(finding("wrong_answer", "It is wrong.", "Return it.", "faulty"))
+    assert status(card, card, tmp_path) == 0
+    assert "Both runs are faulty (wrong_answer)." in capsys.readouterr().out
+    assert status(card, card, tmp_path, "--strict") == 1
+    assert status(card, recorded("idle-1"), tmp_path, "--strict") == 0
 
 
 def test_a_figure_that_cannot_be_right_is_not_the_best():

@@ -21,7 +21,8 @@ from tests.test_files import RECORDED
         ("1,048,576", [1048576]),
         ("4,096x2", [4096, 2]),
         ("128,128", [128, 128]),
-        ("4, 128", [4, 128]),
+        *[(text, [4, 128]) for text in ("4, 128", "(4,128)", "[4,128]")],
+        *[(text, [64, 128]) for text in ("64,128", "64 128")],
     ],
 )
 def test_dimensions(text, sides):
@@ -48,6 +49,8 @@ def test_a_reading_that_is_impossible_is_no_ambiguity():
         ("bandwidth --sizes 16,777,216", "'16777216', or '16 and 777 and 216'"),
         ("bandwidth --sizes 1,2,4MB", "1B 2B 4MB or 1MB 2MB 4MB"),
         ("kernel k.cu --defines N=1,024", "1024 or the sweep '1, 024'"),
+        ("kernel k.cu --defines N=8,192", "8192 or the sweep '8, 192'"),
+        ("kernel k.cu --defines N=32,768", "32768 or the sweep '32, 768'"),
         ("explain --transfer-gbps 200 Gbps", "25 GB/s (in bits) or 200 GB/s (in bytes)"),
         ("explain --gbps 8 Tb/s", "1000 GB/s (in bits) or 8000 GB/s (in bytes)"),
     ],
@@ -57,7 +60,7 @@ def test_both_readings_are_named(words, readings, capsys):
     assert readings in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("text", ["4,128", "65,536", "390,625"])
+@pytest.mark.parametrize("text", ["4,128", "16,384", "65,536", "390,625"])
 def test_a_grid_of_one_number_or_two(text):
     with pytest.raises(InputError, match=f"{text.replace(',', '')} or {text.replace(',', 'x')}"):
         arguments.dimensions("grid", text)

@@ -35,6 +35,7 @@ def diff(old: reader.Source, new: reader.Source, *, threshold: Count = "5%") -> 
         results=rows,
         regression=slower or bool(lost) if rows or lost else None,
         lost=lost,
+        findings=pairs.still_failing(*results),
         changes=pairs.changes(*results),
         only_in_old=[m.label for m in alone],
         only_in_new=[m.label for j, m in enumerate(after) if j not in taken],

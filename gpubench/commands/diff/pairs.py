@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from gpubench import kinds, units
 from gpubench.output.rows import flattened
-from gpubench.schema import FAULTY, SUSPECT, ResultDict, Row, has_shape
+from gpubench.schema import FAULTY, SUSPECT, UNKNOWN, Finding, ResultDict, Row, finding, has_shape
 
 SIZES = ("m", "n", "k", "size")
 USUAL = (None, "cublas", "bandwidth")
@@ -83,6 +83,18 @@ def _failures(result: ResultDict) -> Callable[[Row], str | None]:
     return lambda row: next(filter(None, (reasons.get(key(row, n)) for n in distinct)), None)
 
 
+def _faults(result: ResultDict) -> dict[str, str]:
+    grave = (f for f in result["findings"] if f["severity"] in (FAULTY, SUSPECT))
+    return {f["code"]: f"{f['severity']} ({f['code']})" for f in grave}
+
+
+def still_failing(old: ResultDict, new: ResultDict) -> list[Finding]:
+    """A fault that both runs have is no regression, and no pass either."""
+    both = ", ".join(text for code, text in _faults(new).items() if code in _faults(old))
+    advice = "`gpubench show` on the new one says why."
+    return [finding("still_failing", f"Both runs are {both}.", advice, UNKNOWN)] if both else []
+
+
 def lost(
     alone: list[Measurement], old: ResultDict, new: ResultDict, any_paired: bool
 ) -> list[dict[str, str]]:
@@ -93,9 +105,8 @@ def lost(
     absent = "it was not measured" if expected else None
     reasons = [failure(m.row) or (_side(m.row) == "gpu" and gone) or absent for m in alone]
     found = [{"label": m.label, "reason": r} for m, r in zip(alone, reasons, strict=True) if r]
-    was = {f["code"] for f in old["findings"] if f["severity"] in (FAULTY, SUSPECT)}
-    grave = [f for f in new["findings"] if f["severity"] in (FAULTY, SUSPECT)]
-    faults = [f"it is now {f['severity']} ({f['code']})" for f in grave if f["code"] not in was]
+    was = _faults(old)
+    faults = [f"it is now {text}" for code, text in _faults(new).items() if code not in was]
     return found or [{"label": "the verdict", "reason": r} for r in faults[:1] if any_paired]
 
 

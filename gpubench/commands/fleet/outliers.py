@@ -118,6 +118,18 @@ def _named(cards: Sequence[Row]) -> str:
     return ", ".join(map(name, cards[:MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
 
 
+def _incomplete(cards: Sequence[Row]) -> list[Row]:
+    """The cards that have no figure, or lack one that another of their model has."""
+    checked = [card for card in cards if card["status"] == "ok"]
+    known = {(card["device_name"], key) for card in checked for key in FIGURES if card[key]}
+    return [
+        card
+        for card in checked
+        if not any(card[key] for key in FIGURES)
+        or any(not card[key] and (card["device_name"], key) in known for key in FIGURES)
+    ]
+
+
 def findings(cards: Sequence[Row]) -> list[Finding]:
     found = []
     if slow := sorted((card for card in cards if _slowest_share(card) < 1), key=_slowest_share):
@@ -127,6 +139,10 @@ def findings(cards: Sequence[Row]) -> list[Finding]:
     if failed := [card for card in cards if card["status"] != "ok"]:
         message = f"No result from {_named(failed)}."
         found.append(finding("card_failed", message, "Each one's reason is in its row.", UNKNOWN))
+    if partial := _incomplete(cards):
+        message = f"Figures are missing, and so are not compared, for {_named(partial)}."
+        advice = "Run `gpubench checkup` there to see why."
+        found.append(finding("missing_figure", message, advice, UNKNOWN))
     by_code: dict[str, list[tuple[Values, Finding]]] = {}
     for card in cards:
         for each in card["findings"]:

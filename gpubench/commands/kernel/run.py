@@ -56,8 +56,11 @@ def kernel(
         flops: the operations of one launch.
         bytes: what one launch reads and writes.
         dtype: that of the operations, for their ceiling.
-        expect: values by the index of their argument, such as {2: a + b}; or a function of all the
-            outputs that returns whether they are right.
+        expect: values by the index of their argument, such as {2: a + b}. A float's error is taken
+            relative to its expected size, or to the median of those that are not zero if that is
+            larger. Or a function of all the outputs that returns True or False, or an array of
+            them that must all be True. If it returns None, it passes only by not raising, and the
+            result says so. Anything else, such as a number, is an error.
         cache: warm, or cold to evict L2 before each launch.
         defines: macros by name. A list of values sweeps them.
         noise: sampling stops once the mean's standard error is this share of it.
