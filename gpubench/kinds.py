@@ -33,6 +33,8 @@ def _why_no_pass(result: ResultDict) -> str | None:
             return "nothing was compared"
         if result["regression"]:
             return "there is a regression"
+        if alone := result["only_in_old"]:
+            return f"{len(alone)} of the old measurements had no partner"
         return "both runs have a fault" if result["findings"] else None
     verdict = result.get("verdict") or "missing"
     return None if verdict == NORMAL else f"the verdict is {verdict}, not {NORMAL}"

@@ -138,3 +138,15 @@ def test_a_fleet_beyond_the_usual_limit_loads():
     result.save("fleet.json")
     assert Path("fleet.json").stat().st_size > reader.MAX_BYTES > writer.MAX_INDENTED_BYTES
     assert gpubench.load("fleet.json") == result
+
+
+def test_a_folder_that_cannot_be_searched_stops_no_process():
+    script = (
+        "import pathlib, sys\n"
+        "def refuse(*_): raise PermissionError(13, 'Permission denied')\n"
+        "pathlib.Path.samefile = refuse\n"
+        "from gpubench.system import children\n"
+        "assert children.run(['-c', 'print(1)'], 60) == '1'\n"
+        "import gpubench.__main__"
+    )
+    assert "RTX 4090" in children.run(["-c", script, "spec", "4090"], 120)

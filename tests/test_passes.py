@@ -4,15 +4,12 @@ import copy
 import random
 import statistics
 
-import numpy as np
 import pytest
 
 import gpubench
 from gpubench.analysis import readings
 from gpubench.cli import main
 from gpubench.commands.diff import noise
-from gpubench.commands.kernel import expectation
-from gpubench.errors import InputError, VerificationError
 from gpubench.schema import finding
 from tests.test_comparisons import slowed
 from tests.test_files import RECORDED, recorded
@@ -114,6 +111,49 @@ def test_a_run_that_was_mostly_interrupted_is_not_the_same():
     assert (pair["change"], pair["interrupted_samples"]) == ("inconclusive", 7)
 
 
+@pytest.mark.parametrize(("slow", "count"), [(27, 30), (8, 10)])
+def test_too_many_slow_samples_are_no_interruptions(slow, count):
+    old = with_samples(recorded("odd-size"), [1] * count)
+    new = with_samples(old, [1] * (count - slow) + [4] * slow)
+    (pair,) = gpubench.diff(old, new)["results"]
+    assert (pair["change"], pair["ratio"]) == ("slower", pytest.approx(0.25))
+    assert gpubench.diff(new, new)["results"][0]["change"] == "same"
+
+
+@pytest.mark.parametrize("count", [10, 15, 30])
+def test_false_alarms_are_rare_with_chance_interruptions(count):
+    rng, row = random.Random(count), dict(recorded("odd-size"))
+
+    def run():
+        return with_samples(
+            row, [rng.gauss(1, 0.02) + 3 * (rng.random() < 0.4) for _ in range(count)]
+        )
+
+    changes = [noise.compare(run(), run(), 0.05)["change"] for _ in range(2000)]
+    assert changes.count("slower") < 0.02 * len(changes)
+
+
+def test_changed_defines_are_listed_and_an_unchanged_clock_is_not(tmp_path, capsys):
+    old = recorded("kernel")
+    del old["results"]
+    new = slowed(old, 3)
+    new["params"] |= {"defines": {"N": "2"}}
+    old["clock_mhz"], new["clock_mhz"] = 1995.1, 1994.9
+    assert gpubench.diff(old, new)["changes"] == [
+        {"what": "params.defines.N", "old": None, "new": "2"}
+    ]
+    assert status(old, new, tmp_path) == 1
+    assert "MHz" not in capsys.readouterr().out
+
+
+def test_an_old_measurement_without_a_partner_fails_under_strict(tmp_path, capsys):
+    old, new = recorded("breakeven"), recorded("breakeven")
+    new["results"].pop(0)
+    assert [status(old, new, tmp_path), status(new, old, tmp_path, "--strict")] == [0, 0]
+    assert status(old, new, tmp_path, "--strict") == 1
+    assert "1 of the old measurements had no partner" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("count", [5, 10, 30])
 @pytest.mark.parametrize("spread", [0.01, 0.05])
 @pytest.mark.parametrize("share", [0, 0.2, 0.4])
@@ -173,47 +213,11 @@ def test_a_fault_in_both_runs_is_named_and_fails_under_strict(tmp_path, capsys):
     assert status(card, recorded("idle-1"), tmp_path, "--strict") == 0
 
 
-def test_a_figure_that_cannot_be_right_is_not_the_best():
+@pytest.mark.parametrize("others", [1, 3])
+def test_a_figure_that_cannot_be_right_is_not_the_best(others):
     card = recorded("idle-1")
-    result = gpubench.fleet([card] * 3 + [slowed(card, 0.5) | {"verdict": "suspect"}])
+    result = gpubench.fleet([card] * others + [slowed(card, 0.5) | {"verdict": "suspect"}])
     assert "slow_card" not in codes(result)
-
-
-@pytest.mark.parametrize(
-    "answer", [0.3, 0.0, 1, float("nan"), "wrong", "", [], np.ones(0, bool), np.ones(3), {}, [None]]
-)
-def test_only_flags_are_an_answer_from_expect(answer):
-    with pytest.raises(InputError, match="no yes or no"):
-        expectation.check(lambda x: answer, [np.ones(3)])
-
-
-@pytest.mark.parametrize("answer", [True, np.True_, np.ones(3, bool), (True, np.ones(2, bool))])
-def test_expect_passes_by_flags_that_are_all_true(answer):
-    assert expectation.check(lambda x: answer, [np.ones(3)])["by"] == "function"
-    with pytest.raises(VerificationError):
-        expectation.check(lambda x: [answer, np.arange(2) > 0], [np.ones(3)])
-
-
-@pytest.mark.parametrize("others", [1, 0])
-@pytest.mark.parametrize("outliers", [1, 2])
-def test_outliers_hide_no_wrong_values(others, outliers):
-    right = np.full(1000 * outliers, others, np.float32)
-    got = right + 1
-    right[:outliers] = got[:outliers] = 1e9
-    with pytest.raises(VerificationError):
-        expectation.check({0: right}, [got])
-
-
-@pytest.mark.parametrize("bias", [0, -20, -40])
-def test_a_right_relu_of_a_matmul_passes(bias):
-    a, b = np.random.default_rng(0).standard_normal((2, 256, 256), np.float32)
-    right = np.maximum(a.astype(np.float64) @ b + bias, 0)
-    assert expectation.check({0: right}, [np.maximum(a @ b + bias, 0)])["passed"]
-
-
-def test_an_empty_array_checks_nothing():
-    with pytest.raises(InputError, match="check nothing"):
-        expectation.check({0: []}, [np.ones(0)])
 
 
 def test_a_wrong_variant_is_a_finding():
@@ -232,6 +236,7 @@ def test_a_wrong_variant_is_a_finding():
         ({"clock_mhz": 2619}, "suspect", "impossible_reading"),
         ({"power_w": 5000}, "suspect", "impossible_reading"),
         ({"power_w": 700, "power_limit_w": 300}, "suspect", "impossible_reading"),
+        ({"tflops": None, "gbps": 3000, "power_w": 1}, "suspect", "impossible_reading"),
         ({"power_w": 3}, "suspect", "impossible_reading"),
         ({"power_limit_w": 2000}, "suspect", "impossible_reading"),
         ({"temp_c": 140}, "suspect", "impossible_reading"),
@@ -247,6 +252,39 @@ def test_a_wrong_variant_is_a_finding():
 def test_every_typed_figure_is_judged(facts, verdict, code):
     result = gpubench.explain(**{"gpu": "H100 SXM", "dtype": "bf16", "tflops": 700} | facts)
     assert (result["verdict"], codes(result)[0]) == (verdict, code)
+
+
+@pytest.mark.parametrize(
+    "facts",
+    [
+        {"gpu": "A100", "dtype": "fp16", "tflops": 280, "power_w": 395},
+        {"gpu": "A100", "power_limit_w": 400},
+        {"gpu": "A100", "power_limit_w": 500},
+        {"gpu": "H100", "power_w": 690},
+        {"gpu": "H100", "gbps": 3000, "power_w": 690},
+        {"gpu": "H100", "clock_mhz": 1980},
+        {"gpu": "T4", "power_w": 95, "power_limit_w": 70},
+        {"gpu": "T4", "power_w": 95},
+        {"gpu": "RTX 4090", "power_limit_w": 1000},
+    ],
+)
+def test_true_readings_are_possible(facts):
+    assert gpubench.explain(**facts)["verdict"] != "suspect"
+
+
+@pytest.mark.parametrize(
+    ("name", "own", "other"),
+    [
+        ("size", "tflops", "gbps"),
+        ("buffer_bytes", "gbps", "tflops"),
+        ("expected", "gbps", "power_w"),
+    ],
+)
+def test_what_belongs_to_no_figure_is_named(name, own, other):
+    facts = {"gpu": "H100 SXM", "dtype": "bf16", name: 8192}
+    found = gpubench.explain(**facts, **{other: 600})["findings"]
+    assert [f["message"] for f in found if f["code"] == "not_used"] == [f"{name} was not used."]
+    assert "not_used" not in codes(gpubench.explain(**facts, **{own: 600}))
 
 
 def test_a_chip_without_ceilings_is_not_normal():

@@ -4,7 +4,10 @@ import json
 import os
 import signal
 import sys
+import threading
+import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +16,7 @@ import gpubench
 from gpubench import _core
 from gpubench.cli import main
 from gpubench.commands import fleet
+from gpubench.system import children, ranks
 from tests.test_files import RECORDED
 
 ENDINGS = [signal.SIGTERM, signal.SIGHUP]
@@ -111,6 +115,42 @@ def test_a_fleet_keeps_the_cards_that_finished(number, monkeypatch):
     assert [row.get("reason") for row in rows] == [None, "it was interrupted"]
     with pytest.raises(ProcessLookupError):
         os.kill(int(Path("pid").read_text()), 0)
+
+
+def test_monitor_passes_a_repeated_signal_on_once(no_gpu):
+    script = (
+        "import os, signal, time; got = []\n"
+        "signal.signal(signal.SIGTERM, lambda *_: got.append(1))\n"
+        "os.kill(os.getppid(), signal.SIGTERM)\n"
+        "while not got: time.sleep(0.01)\n"
+        "os.kill(os.getppid(), signal.SIGTERM); time.sleep(0.5); exit(len(got))"
+    )
+    main(["monitor", "-o", "r.json", "--", sys.executable, "-c", script])
+    assert gpubench.load("r.json")["exit_status"] == 1
+
+
+def test_a_cancelled_child_gives_what_it_prints_as_it_ends():
+    script = (
+        "import signal, time\n"
+        "signal.signal(signal.SIGTERM, lambda *_: print('partial') or sys.exit(143))\n"
+        "open('ready', 'w').close(); time.sleep(600)"
+    )
+    cancelled = SimpleNamespace(is_set=Path("ready").exists)
+    assert children.run(["-c", script], 60, cancelled=cancelled) == "partial"
+
+
+def test_interrupted_ranks_are_waited_for_briefly(monkeypatch):
+    aborts, probes, stop = [], [True, False], threading.Event()
+    monkeypatch.setattr(ranks.atexit, "register", lambda _, status: aborts.append(status))
+    monkeypatch.setattr(ranks, "STOPPING_S", 0.5)
+    place = object.__new__(ranks.Ranks)
+    place.rank = 0
+    place.world = SimpleNamespace(
+        size=3, iprobe=lambda: probes and probes.pop(), recv=lambda: (1, "late")
+    )
+    stop.set()
+    assert place.gather("own", time.monotonic() + 600, stop) == {0: "own", 1: "late"}
+    assert aborts == [130]
 
 
 @SIGNALS

@@ -21,9 +21,16 @@ PRELUDE = "import sys; sys.path[:] = filter(None, sys.path)\n"
 """Takes out the working folder, which -c puts first. Python 3.10 has no -P for that."""
 
 
+def _is_working_folder(entry: str) -> bool:
+    try:
+        return Path(entry).samefile(".")
+    except OSError:  # one of them is gone, or cannot be searched
+        return False
+
+
 def _search_path() -> str:
     """This process's, less the working folder, where a statistics.py would hide Python's own."""
-    kept = [entry for entry in sys.path if Path(entry).exists() and not Path(entry).samefile(".")]
+    kept = [entry for entry in sys.path if entry and not _is_working_folder(entry)]
     return os.pathsep.join(kept if HOME in kept else [HOME, *kept])
 
 
@@ -45,7 +52,8 @@ def run(
     variables: Mapping[str, str] | None = None,
     cancelled: threading.Event | None = None,
 ) -> str:
-    """Runs `python -c SCRIPT ...` and returns its output, or raises UnsupportedError."""
+    """Runs `python -c SCRIPT ...` and returns its output, or raises UnsupportedError. If it is
+    cancelled, the output is what it prints as it ends."""
     option, script, *rest = words
     environment = os.environ | {"PYTHONPATH": _search_path(), **(variables or {})}
     # Files, not pipes: a process that is stuck in the driver would never close a pipe.
@@ -61,9 +69,7 @@ def run(
         )
         deadline = time.monotonic() + timeout_s
         try:
-            while child.poll() is None:
-                if cancelled and cancelled.is_set():
-                    raise UnsupportedError("it was interrupted")
+            while child.poll() is None and not (cancelled and cancelled.is_set()):
                 if time.monotonic() > deadline:
                     raise UnsupportedError(f"it gave no answer in {timeout_s:g} s, and was stopped")
                 time.sleep(STEP_S)
@@ -74,6 +80,8 @@ def run(
         text, complaint = (f.read().decode(errors="replace").strip() for f in (output, errors))
     if text and child.returncode >= 0:
         return text
+    if cancelled and cancelled.is_set():
+        raise UnsupportedError("it was interrupted")
     cause = complaint.rpartition("\n")[2].removeprefix("gpubench: ")
     killed = f"it was killed by signal {-child.returncode}"
     cause = cause or f"it ended with status {child.returncode}"

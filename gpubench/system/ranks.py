@@ -13,6 +13,8 @@ from gpubench.errors import UNAVAILABLE, UnavailableError
 SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
 FORWARDING_S = 1
 """On an abort, a launcher drops the output that it has not yet passed on."""
+STOPPING_S = 5
+"""After an interrupt, the time for the other ranks to end their check-ups and send them."""
 
 
 def launched_size() -> int | None:
@@ -44,9 +46,11 @@ class Ranks:
             self.world.send((self.rank, value), dest=0)
             return values
         while len(values) < self.world.size:
+            if stop.is_set():
+                deadline = min(deadline, time.monotonic() + STOPPING_S)
             if self.world.iprobe():
                 values |= dict([self.world.recv()])
-            elif time.monotonic() > deadline or stop.is_set():
+            elif time.monotonic() > deadline:
                 status = interrupts.status() if stop.is_set() else UNAVAILABLE
                 atexit.register(self._abort, status)  # finalising would wait for it too
                 break

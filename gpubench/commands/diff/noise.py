@@ -17,6 +17,8 @@ LONE_SAMPLE_NOISE = 0.25
 """What is assumed of a single sample, which shows no spread of its own."""
 SPREADS = 6
 """A sample was interrupted if it trails the fastest by this many spreads of the fastest fifth."""
+MOSTLY, ENOUGH_SAMPLES = 0.8, 10
+"""Interruptions with a chance of 0.4 each slow this share of so many samples in 1.2% of runs."""
 
 
 def _uncertainty(count: int, stdev_s: float | None, median_s: float) -> float | None:
@@ -51,27 +53,46 @@ def _estimate(row: Row, window: float) -> tuple[float, float | None, int]:
     return row["median_s"] / statistics.median(fast), spread, len(times_s) - len(fast)
 
 
+def _is_mostly_slow(row: Row, slow: int) -> bool:
+    count = len(row["samples_s"])
+    return count >= ENOUGH_SAMPLES and slow / count >= MOSTLY
+
+
+def _noise(row: Row, spreads: Sequence[float | None]) -> float:
+    known = (LONE_SAMPLE_NOISE if spread is None else spread for spread in spreads)
+    return math.hypot(*known, kinds.of(row).drift(row))
+
+
+def _change(ratio: float, noise: float, threshold: float) -> str | None:
+    if abs(ratio - 1) > threshold and abs(math.log(ratio)) > noise:
+        return FASTER if ratio > 1 else SLOWER
+    return None
+
+
 def compare(old: Row, new: Row, threshold: float) -> dict[str, Any]:
     """A pair's main figures, and the new speed over the old."""
     figure = kinds.figure(old) if new[kinds.figure(old)] else "median_s"
     quoted = old[figure] / new[figure] if figure == "median_s" else new[figure] / old[figure]
     window = _window(old, new)
-    gains, spreads, slow = zip(_estimate(old, window), _estimate(new, window), strict=True)
-    ratio = quoted * gains[1] / gains[0]
-    noise = math.hypot(*(LONE_SAMPLE_NOISE if spread is None else spread for spread in spreads))
-    noise = math.hypot(noise, kinds.of(old).drift(old))
-    if abs(ratio - 1) > threshold and abs(math.log(ratio)) > noise:
-        change = FASTER if ratio > 1 else SLOWER
-    else:
+    old_gain, old_spread, old_slow = _estimate(old, window)
+    new_gain, new_spread, new_slow = _estimate(new, window)
+    ratio, spreads = quoted * new_gain / old_gain, (old_spread, new_spread)
+    slow = old_slow + new_slow
+    change = _change(ratio, _noise(old, spreads), threshold)
+    if change != SLOWER and _is_mostly_slow(new, new_slow) and not _is_mostly_slow(old, old_slow):
+        # Too many for interruptions: the slow samples are the new run's true speed.
+        ratio, spreads, slow = quoted, (old_spread, _of_samples(new["samples_s"])), 0
+        change = _change(ratio, _noise(old, spreads), threshold)
+    if not change:
         change = INCONCLUSIVE if max(abs(ratio - 1), abs(quoted - 1)) > threshold else SAME
     return {
         "figure": figure.removeprefix("settled_"),
         "old": old[figure],
         "new": new[figure],
         "ratio": ratio,
-        "uncertainty": None if None in spreads else ratio * noise,
+        "uncertainty": None if None in spreads else ratio * _noise(old, spreads),
         "change": change,
-        "interrupted_samples": sum(slow),
+        "interrupted_samples": slow,
         "old_clock_mhz": old["clock_mhz"],
         "new_clock_mhz": new["clock_mhz"],
     }

@@ -12,7 +12,8 @@ from gpubench.schema import FAULTY, SUSPECT, UNKNOWN, Finding, ResultDict, Row, 
 SIZES = ("m", "n", "k", "size")
 USUAL = (None, "cublas", "bandwidth")
 """Values that a label leaves out."""
-SETTINGS = ("layout", "threads", "tune", "data", "fast_accum", "grid", "block", "shared_bytes")
+SETTINGS = ("layout", "threads", "tune", "data", "fast_accum",
+            "grid", "block", "shared_bytes", "defines")  # fmt: skip
 # Parts of `system` that move by themselves.
 VOLATILE_KEYS = ("pcie.generation", "pcie.width", "index")
 

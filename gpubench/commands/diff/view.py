@@ -44,6 +44,7 @@ def blocks(result: ResultDict) -> list[Block]:
         (p["label"], f"{p['old_clock_mhz']:.0f} -> {p['new_clock_mhz']:.0f} MHz")
         for p in pairs
         if p["change"] in (SLOWER, FASTER) and p["old_clock_mhz"] and p["new_clock_mhz"]
+        if round(p["old_clock_mhz"]) != round(p["new_clock_mhz"])
     ]
 
     def shown(value: object) -> str:

@@ -78,7 +78,8 @@ def explain(
         return _explain_saved(reader.obtain(file))
     params = _read(given)
     e, about_name = typed.with_card(params)
-    result = new_result("explain", params, device_name=e.name or None, findings=about_name)
+    found = about_name + typed.unused(params)
+    result = new_result("explain", params, device_name=e.name or None, findings=found)
     result |= {"tflops": e.tflops, "gbps": e.gbps or e.transfer_gbps, "clock_mhz": e.clock_mhz}
     result["ceiling"] = typed.ceiling(e)
     return Result(result | judge.conclusions(result))

@@ -13,7 +13,7 @@ from gpubench.schema import SUSPECT, UNKNOWN
 TYPED = Rules()
 USUAL_MHZ, MOST_MHZ, OVERCLOCK = 2100, 4000, 1.15
 """Many cards run up to the first, whatever they are rated; none has been cooled to the second."""
-POWER_HEADROOM, MOST_W, OVER_LIMIT = {"laptop": 3, "desktop": 2, "other": 1.3}, 3000, 1.5
+POWER_HEADROOM, MOST_W, OVER_LIMIT = {"laptop": 3, "desktop": 3, "other": 1.5}, 3000, 1.5
 """Of the datasheet's power, which makers' boards raise; for any card; of its limit, for a spike."""
 LEAST_POWER = 0.1
 """Of the datasheet's power, for work at the ceiling; in proportion for slower work."""
@@ -29,10 +29,11 @@ def _reading(e: Evidence) -> str | None:
     most_w = e.datasheet.power_w * POWER_HEADROOM[e.form] if e.datasheet else MOST_W
     if (e.power_limit_w or 0) > most_w:
         return f"a power limit of {e.power_limit_w:.0f} W"
-    if (e.power_w or 0) > min(most_w, OVER_LIMIT * (e.power_limit_w or math.inf)):
+    if (e.power_w or 0) > (OVER_LIMIT * e.power_limit_w if e.power_limit_w else most_w):
         return f"a draw of {e.power_w:.0f} W" + " under that limit" * bool(e.power_limit_w)
     watts = min(e.power_w or math.inf, e.power_limit_w or math.inf)
-    if e.datasheet and watts < LEAST_POWER * e.datasheet.power_w * (e.share or 0):
+    share = e.share or min(e.memory_share or 0, 1)  # more than all of it comes from the cache
+    if e.datasheet and watts < LEAST_POWER * e.datasheet.power_w * share:
         return f"that rate on {watts:.3g} W"
     return f"a temperature of {e.temp_c:.0f} C" if (e.temp_c or 0) > SHUT_DOWN_C else None
 

@@ -7,13 +7,17 @@ from typing import Any
 
 from gpubench import dtypes
 from gpubench.analysis import ceilings, datasheets, memory
+from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.arguments import shown
 from gpubench.schema import NORMAL, POSITIVE, UNKNOWN, Finding, Params, Spec, Values, finding
 
 ALIKE = 1.03
+POWER_SLACK = 1.05
+"""A card at its power limit reads a little above it."""
 FIGURES = ("tflops", "gbps", "transfer_gbps")
 FACTS = (*FIGURES, "expected", "buffer_bytes", "clock_mhz", "power_w", "power_limit_w", "temp_c")
+BELONGS_TO = {"size": FIGURES[:1], "buffer_bytes": FIGURES[1:], "expected": FIGURES}
 PARAMS: Spec = {f"{name}*": POSITIVE for name in FACTS}
 PARAMS |= {"gpu* benchmark*": str, "link*": re.compile(r"gen[1-6]x(1|2|4|8|16)")}
 PARAMS |= {"size*": [POSITIVE], "reasons*": int}
@@ -35,6 +39,15 @@ def _on_card(e: Evidence, card: datasheets.Datasheet) -> Evidence:
     return replace(e, name=card.name, datasheet=card, chip=ceilings.chip_of_datasheet(card))
 
 
+def _misfit(e: Evidence) -> float:
+    """How many times the card's own the typed power, limit or clock is; 1 if they all fit."""
+    if not e.datasheet:
+        return 1
+    watts = max((e.power_w or 0) / POWER_SLACK, e.power_limit_w or 0)
+    clock = (e.clock_share or 0) / limits.BOOST_HEADROOM[e.form]
+    return max(1, watts / e.datasheet.power_w, clock)
+
+
 def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
     """The evidence, and what was missing or assumed. A name that fits several cards is narrowed by
     the other facts, and then taken as the fastest."""
@@ -54,14 +67,15 @@ def with_card(params: Params) -> tuple[Evidence, list[Finding]]:
     def rating(option: Evidence) -> float:
         return float((ceiling(option) or {}).get("rated", 0))
 
-    def agreement(option: Evidence) -> tuple[bool, bool, float]:
+    def agreement(option: Evidence) -> tuple[float, bool, bool, float]:
         hoped = e.expected or 0
         quoted = any(abs(hoped - times * rating(option)) < 0.02 * hoped for times in (1, 2))
         same_power = option.datasheet and option.datasheet.power_w == e.power_limit_w
-        return bool(same_power), quoted, rating(option)
+        return -_misfit(option), bool(same_power), quoted, rating(option)
 
     if max(map(rating, options)) <= ALIKE * min(map(rating, options)):
-        return replace(options[0], name=name) if cards[1:] else options[0], _missing(options[0])
+        chosen = min(options, key=_misfit)
+        return replace(chosen, name=name) if cards[1:] else chosen, _missing(chosen)
     chosen = max(options, key=agreement)
     others = "; ".join(option.name for option in options if option is not chosen)
     message = f"{shown(name)} was taken to be the {chosen.name}, but could also be: {others}."
@@ -82,6 +96,15 @@ def _missing(e: Evidence) -> list[Finding]:
         advice = "Start with gpu, dtype and tflops."
         return [finding("no_facts", "Nothing was given.", advice, UNKNOWN)]
     return []
+
+
+def unused(params: Params) -> list[Finding]:
+    """Names what was given without a figure that it belongs to."""
+    return [
+        finding("not_used", f"{name} was not used.", f"Give {' or '.join(figures)} with it.")
+        for name, figures in BELONGS_TO.items()
+        if name in params and not params.keys() & figures
+    ]
 
 
 def evidence(base: Evidence) -> Iterator[Evidence]:

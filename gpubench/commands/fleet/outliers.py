@@ -85,14 +85,14 @@ def _mark_figure(cards: list[dict[str, Any]], key: str) -> None:
     if len(cards) < 2:
         return
     values = [card[key] for card in cards]
-    # Two cards have no majority, so the faster is taken to be the healthy one.
-    middle = statistics.median(values) if len(values) > 2 else max(values)
-    spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
-    least = _least_share(cards[0], key)
-    allowed = max(least * middle, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least * middle
     # The median is no yardstick if many cards are slow. A figure that cannot be right is none.
     sound = [card[key] for card in cards if card["verdict"] not in (SUSPECT, FAULTY)] or values
     best = sorted(sound, reverse=True)[int(FLUKES * len(sound))]
+    # Two cards have no majority, so the best is taken to be the healthy one.
+    middle = statistics.median(values) if len(values) > 2 else best
+    spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
+    least = _least_share(cards[0], key)
+    allowed = max(least * middle, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least * middle
     floor = (1 - 2 * least) * best
     for card in cards:
         card["of_median"][key], card["of_best"][key] = card[key] / middle, card[key] / best

@@ -15,13 +15,24 @@ TOLERANCES = {2: 4e-3, 4: 1e-4, 8: 1e-10}
 """By an element's bytes. Room for a long sum in another order, and not for a narrower type."""
 
 OUTLIERS = 0.001
-"""The share of the largest expected values, and one at least, that cannot set the typical size."""
+"""The share of the values other than zero that, as the largest, cannot raise the floor past 1."""
+
+RESIDUE, MOST_RESIDUE = (1e-20, 1e-12), 1e-6
+"""What float64 leaves in place of a zero: as shares of the largest value, and at most. The bounds
+keep ordinary values beside a huge one from being taken for it."""
 
 
 def _typical(sizes: Any) -> float:
     """The median size, which outliers do not raise, of the values that are not zero."""
-    values = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])[: -math.ceil(OUTLIERS * sizes.size)]
-    return float(values[(values.size - 1) // 2]) if values.size else 0
+    values = np.sort(sizes[np.isfinite(sizes) & (sizes > 0)])
+    if not values.size:
+        return 0
+    least, most = RESIDUE[0] * values[-1], min(RESIDUE[1] * values[-1], MOST_RESIDUE)
+    if least < values[(values.size - 1) // 2] < most:
+        # The few values that left this residue are the answer, as a spectrum's peaks are.
+        return float(np.median(values[values > 1000 * most]))  # residue has a long tail
+    kept = values[: -max(math.ceil(OUTLIERS * values.size), 2 if sizes.size > 1000 else 1)]
+    return float(min(np.median(values), kept.max(initial=1)))
 
 
 def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
@@ -34,6 +45,8 @@ def _error(index: int, got: Any, wanted: Any) -> tuple[float, float]:
     except ValueError:
         shapes = f"has shape {got.shape}, and expect gives {np.shape(wanted)}"
         raise InputError(f"args[{index}] {shapes}") from None
+    if right.dtype.kind in "OSU" and right.dtype.kind != got.dtype.kind:
+        raise InputError(f"expect gives {shown(wanted)} for args[{index}]; give numbers")
     if not got.size:
         raise InputError(f"args[{index}] is empty, so expect would check nothing")
     if got.dtype.kind not in "fc":

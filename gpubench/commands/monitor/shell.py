@@ -37,14 +37,14 @@ def monitor(
 
 
 def _wait_for(command: Sequence[str]) -> int:
-    """Ctrl-C reaches the command from the terminal. A signal to end is passed on to it."""
-    passed_on = 0
+    """Ctrl-C reaches the command from the terminal. A signal to end is passed on to it, once."""
+    passed_on: set[int] = set()
     with subprocess.Popen(command, stdout=sys.stdout) as child:
         try:
             while child.poll() is None:
-                for number in interrupts.received[passed_on:]:
+                for number in set(interrupts.received) - passed_on:
                     child.send_signal(number)
-                    passed_on += 1
+                    passed_on.add(number)
                 time.sleep(0.01)
         finally:
             child.kill()  # after a second Ctrl-C
