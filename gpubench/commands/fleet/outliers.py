@@ -85,14 +85,14 @@ def _mark_figure(cards: list[dict[str, Any]], key: str) -> None:
     if len(cards) < 2:
         return
     values = [card[key] for card in cards]
-    # Two cards have no majority, so the faster is taken to be the healthy one.
-    middle = statistics.median(values) if len(values) > 2 else max(values)
-    spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
-    least = _least_share(cards[0], key)
-    allowed = max(least * middle, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least * middle
     # The median is no yardstick if many cards are slow. A figure that cannot be right is none.
     sound = [card[key] for card in cards if card["verdict"] not in (SUSPECT, FAULTY)] or values
     best = sorted(sound, reverse=True)[int(FLUKES * len(sound))]
+    # Two cards have no majority, so the best is taken to be the healthy one.
+    middle = statistics.median(values) if len(values) > 2 else best
+    spread = MAD_TO_DEVIATION * statistics.median(abs(value - middle) for value in values)
+    least = _least_share(cards[0], key)
+    allowed = max(least * middle, DEVIATIONS * spread) if len(values) > 2 else 1.5 * least * middle
     floor = (1 - 2 * least) * best
     for card in cards:
         card["of_median"][key], card["of_best"][key] = card[key] / middle, card[key] / best
@@ -118,6 +118,18 @@ def _named(cards: Sequence[Row]) -> str:
     return ", ".join(map(name, cards[:MOST_NAMED])) + (f" and {more} more" if more > 0 else "")
 
 
+def _incomplete(cards: Sequence[Row]) -> list[Row]:
+    """The cards that have no figure, or lack one that another of their model has."""
+    checked = [card for card in cards if card["status"] == "ok"]
+    known = {(card["device_name"], key) for card in checked for key in FIGURES if card[key]}
+    return [
+        card
+        for card in checked
+        if not any(card[key] for key in FIGURES)
+        or any(not card[key] and (card["device_name"], key) in known for key in FIGURES)
+    ]
+
+
 def findings(cards: Sequence[Row]) -> list[Finding]:
     found = []
     if slow := sorted((card for card in cards if _slowest_share(card) < 1), key=_slowest_share):
@@ -127,6 +139,10 @@ def findings(cards: Sequence[Row]) -> list[Finding]:
     if failed := [card for card in cards if card["status"] != "ok"]:
         message = f"No result from {_named(failed)}."
         found.append(finding("card_failed", message, "Each one's reason is in its row.", UNKNOWN))
+    if partial := _incomplete(cards):
+        message = f"Figures are missing, and so are not compared, for {_named(partial)}."
+        advice = "Run `gpubench checkup` there to see why."
+        found.append(finding("missing_figure", message, advice, UNKNOWN))
     by_code: dict[str, list[tuple[Values, Finding]]] = {}
     for card in cards:
         for each in card["findings"]:
