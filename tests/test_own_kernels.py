@@ -16,10 +16,10 @@ def check_random_product(kernel, seed, largest):
     step = 8 if kernel in TENSOR_KERNELS else 4 if seed % 2 else 1
     m, n, k = (
         s * int(rng.choice([1, *rng.integers(1, largest // s, 3)]))
-        for s in (step, min(step, 4) if step < 8 else 1, step)
+        for s in (step, step if step < 8 else 1, 16 if dtype == "fp8" else step)
     )
     batch = int(rng.choice([1, 3]))
-    alpha, beta = (1, 0) if seed % 3 else (-0.5, 2)
+    alpha, beta = (1, 0) if seed % 5 % 3 else (-0.5, 2)
     a, b = random_matrix(rng, (batch, m, k), dtype), random_matrix(rng, (batch, k, n), dtype)
     out = rng.integers(-2, 3, (batch, m, n)).astype(np.float64)
     added = beta * out
@@ -44,14 +44,31 @@ def test_random_shapes_match_float64(kernel, seed):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("kernel", TENSOR_KERNELS)
-@pytest.mark.parametrize("k", [8, 200, 1096])
-def test_many_tiles_for_each_block_match_float64(kernel, k):
+@pytest.mark.parametrize(
+    ("kernel", "dtype"), [("mma", "bf16"), ("wgmma", "bf16"), ("wgmma", "fp8")]
+)
+@pytest.mark.parametrize("m", [3336, 4104])
+@pytest.mark.parametrize("k", [16, 272, 1104])
+def test_many_tiles_for_each_block_match_float64(kernel, dtype, m, k):
     rng = np.random.default_rng(k)
-    a, b = random_matrix(rng, (3336, k), "bf16"), random_matrix(rng, (k, 2901), "bf16")
-    out = np.empty((3336, 2901))
-    gpubench.matmul(reps=1, a=a, b=b, out=out, dtype="bf16", kernel=kernel, device="gpu")
-    assert_matmul(out, a, b, "bf16")
+    a, b = random_matrix(rng, (m, k), dtype), random_matrix(rng, (k, 2901), dtype)
+    out = np.empty((m, 2901))
+    gpubench.matmul(reps=1, a=a, b=b, out=out, dtype=dtype, kernel=kernel, device="gpu")
+    assert_matmul(out, a, b, dtype)
+
+
+@pytest.mark.gpu
+def test_fp8_sums_are_promoted_unless_fast_accum_is_asked_for():
+    """Terms of one sign show the tensor cores' truncation, which grows with the run of terms."""
+    rng = np.random.default_rng(0)
+    a, b = (abs(random_matrix(rng, shape, "fp8")) for shape in ((256, 32768), (32768, 256)))
+
+    def error(**keywords):
+        out = np.empty((256, 256))
+        gpubench.matmul(reps=1, a=a, b=b, out=out, dtype="fp8", device="gpu", **keywords)
+        return abs((out / (a.astype(np.float64) @ b)).mean() - 1)
+
+    assert error(kernel="wgmma") < 2**-9 < error(kernel="wgmma", fast_accum=True)
 
 
 @pytest.mark.gpu

@@ -8,7 +8,7 @@
 typedef struct {
     const char *name;
     cudaError_t (*launch)(cudaStream_t, const gb_gemm_job *);
-    int capability; /* 0 for the fp32 kernels; the others are in fp16 and bf16 */
+    int capability; /* 0 for the fp32 kernels; the others are in fp16 and bf16, and 90 in fp8 */
 } rung;
 
 static const rung RUNGS[] = {
@@ -24,6 +24,9 @@ typedef struct {
 } engine;
 
 static bool takes(const rung *kernel, gb_dtype dtype) {
+    if (dtype == GB_DTYPE_FP8) {
+        return kernel->capability == 90;
+    }
     return kernel->capability ? dtype == GB_DTYPE_FP16 || dtype == GB_DTYPE_BF16
                               : dtype == GB_DTYPE_FP32;
 }
@@ -89,8 +92,9 @@ static bool plan(void *argument, const gb_gemm *gemm, gb_plan *plans, int capaci
     bool tensor = self->rung->capability > 0;
     *plans = (gb_plan){.layout = tensor ? GB_TN : GB_NT, .tensor_cores = tensor};
     (void)snprintf(plans->name, sizeof plans->name, "gpubench %s", self->rung->name);
+    int64_t line_bytes = gemm->a.columns * gb_format_bytes(gemm->a.format);
     *count = gb_gemm_layout(gemm) == plans->layout &&
-             (!tensor || (gemm->a.rows | gemm->a.columns) % 8 == 0);
+             (!tensor || (gemm->a.rows % 8 == 0 && line_bytes % 16 == 0));
     return true;
 }
 
@@ -98,7 +102,7 @@ static bool launch(void *argument, const gb_plan *chosen, const gb_gemm *gemm) {
     (void)chosen;
     const engine *self = argument;
     gb_device *device = self->device;
-    int64_t element_bytes = gb_format_bytes(gemm->d.format);
+    int64_t element_bytes = gb_format_bytes(gemm->a.format);
     for (int64_t first = 0; first < gemm->d.batch; first += GB_GEMM_MOST_BATCHES) {
         gb_gemm part = gb_gemm_part(
             gemm, first, gb_min(GB_GEMM_MOST_BATCHES, gemm->d.batch - first), 0, gemm->d.columns);
@@ -115,10 +119,11 @@ static bool launch(void *argument, const gb_plan *chosen, const gb_gemm *gemm) {
             .batch = part.d.batch,
             .a_stride = part.a.batch_stride / element_bytes,
             .b_stride = part.b.batch_stride / element_bytes,
-            .d_stride = part.d.batch_stride / element_bytes,
+            .d_stride = part.d.batch_stride / gb_format_bytes(gemm->d.format),
             .alpha = (float)part.alpha,
             .beta = (float)part.beta,
             .dtype = part.dtype,
+            .fast_accum = part.fast_accum,
             .sm_count = device->sm_count,
             .shared_bytes_per_sm = device->shared_bytes_per_sm,
             .encode_tensor_map = self->encode_tensor_map,

@@ -14,15 +14,18 @@ inline dim3 grid_of_tiles(const gb_gemm_job &job, int rows, int columns) {
 
 // Tiles are numbered in bands, eight tiles high, that snake to and fro. The blocks that run at the
 // same time then cover a square, and find most of their operands in L2.
-__device__ inline corner tile_corner(const gb_gemm_job &job, unsigned tile, int rows, int columns) {
+__device__ inline uint2 tile_in_bands(unsigned tile, unsigned down, unsigned across) {
     constexpr unsigned BAND = 8;
-    auto down = static_cast<unsigned>(gb_ceil_div(job.m, rows));
-    auto across = static_cast<unsigned>(gb_ceil_div(job.n, columns));
-    unsigned band = tile / across / BAND;
+    unsigned band = tile / (across * BAND);
     unsigned within = tile - band * BAND * across;
-    unsigned height = down - band * BAND < BAND ? down - band * BAND : BAND;
+    unsigned height = min(down - band * BAND, BAND);
     unsigned column = band % 2 ? across - 1 - within / height : within / height;
-    return {int64_t{band * BAND + within % height} * rows, int64_t{column} * columns};
+    return {band * BAND + within % height, column};
+}
+
+__device__ inline corner tile_corner(const gb_gemm_job &job, unsigned tile, int rows, int columns) {
+    uint2 at = tile_in_bands(tile, gb_ceil_div(job.m, rows), gb_ceil_div(job.n, columns));
+    return {int64_t{at.x} * rows, int64_t{at.y} * columns};
 }
 
 // This block's matrix of a batch.
@@ -65,4 +68,19 @@ __device__ uint32_t pack_results(const gb_gemm_job &job, bool add_c, int64_t at,
         second = fmaf(job.beta, static_cast<float>(gb_format_load(FORMAT, c + 1)), second);
     }
     return pack<DTYPE>(first, second);
+}
+
+// Ends a group of cp.async copies, which cards before Ampere do not have.
+__device__ inline void commit_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.commit_group;" ::: "memory");
+#endif
+}
+
+// Until the whole block's copies have landed, but for the last few groups.
+template <int GROUPS_LEFT> __device__ void await_copies() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_group %0;" ::"n"(GROUPS_LEFT) : "memory");
+#endif
+    asm volatile("bar.sync 0;" ::: "memory"); // which, unlike __syncthreads, warps may reach apart
 }

@@ -1,7 +1,7 @@
 /* gpubench's own matrix kernels. Each computes D = alpha A B + beta C, with C and D by columns.
  *
  * The fp32 ones take layout NT, in which both operands run along D's sides. The tensor-core ones
- * take TN, in which both run along k; there, m and k must be multiples of 8.
+ * take TN, in which both run along k; there, m and k must fill whole 16-byte pieces.
  */
 #ifndef GB_KERNELS_GEMM_H
 #define GB_KERNELS_GEMM_H
@@ -19,6 +19,7 @@ typedef struct {
     int64_t batch, a_stride, b_stride, d_stride; /* in elements */
     float alpha, beta;
     gb_dtype dtype;
+    bool fast_accum;
 
     int sm_count, shared_bytes_per_sm;
     void *encode_tensor_map; /* the driver's cuTensorMapEncodeTiled, for wgmma */

@@ -31,13 +31,6 @@ __device__ void copy_async(uint32_t to, const void *from, bool inside) {
                  : "memory");
 }
 
-__device__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
-
-template <int GROUPS_LEFT> __device__ void await_copies() {
-    asm volatile("cp.async.wait_group %0;" ::"n"(GROUPS_LEFT) : "memory");
-    __syncthreads();
-}
-
 // Four blocks of 8 rows by 16 bytes. Lanes 8i to 8i + 7 give the addresses of block i's rows.
 __device__ void load_blocks(uint32_t *words, uint32_t address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -36,8 +36,21 @@ __device__ inline void publish_barriers() {
     asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-__device__ inline void cluster_sync() {
-    asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
+// The two halves of a barrier for the whole cluster. It orders only what publish_barriers has
+// released; ordering all memory would cost a microsecond.
+__device__ inline void cluster_arrive() {
+    asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory");
+}
+
+__device__ inline void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }
+
+// True in one lane. Unlike after a test of threadIdx, the compiler then knows that it is alone, and
+// issues a copy without a loop over the lanes around it.
+__device__ inline bool elect_one() {
+    uint32_t elected = 0;
+    asm volatile("{ .reg .pred one; elect.sync _|one, 0xffffffff; selp.u32 %0, 1, 0, one; }"
+                 : "=r"(elected));
+    return elected != 0;
 }
 
 // A box's corner in a tensor map, fastest axis first. What lies outside the tensor loads as zeros,

@@ -91,3 +91,23 @@ __device__ inline void wgmma(Sum *d, uint64_t a, uint64_t b, bool add) {
                      : "memory");
     }
 }
+
+#define GB_WGMMA_64_SUMS(k_and_types, options)                                                     \
+    asm volatile("{ .reg .pred add; setp.ne.b32 add, %66, 0;\n"                                    \
+                 "wgmma.mma_async.sync.aligned.m64n128" k_and_types " {" GB_FIRST_64_OPERANDS      \
+                 "}, %64, %65, add" options "; }"                                                  \
+                 : GB_64_SUMS("+f", 0)                                                             \
+                 : "l"(a), "l"(b), "r"(static_cast<int>(add))                                      \
+                 : "memory")
+
+// The same with 128 rows of B, in fp16, bf16 or fp8.
+template <gb_dtype DTYPE>
+__device__ inline void wgmma_half(float *d, uint64_t a, uint64_t b, bool add) {
+    if constexpr (DTYPE == GB_DTYPE_FP16) {
+        GB_WGMMA_64_SUMS("k16.f32.f16.f16", ", 1, 1, 0, 0");
+    } else if constexpr (DTYPE == GB_DTYPE_BF16) {
+        GB_WGMMA_64_SUMS("k16.f32.bf16.bf16", ", 1, 1, 0, 0");
+    } else {
+        GB_WGMMA_64_SUMS("k32.f32.e4m3.e4m3", ", 1, 1");
+    }
+}

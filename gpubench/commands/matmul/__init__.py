@@ -93,7 +93,7 @@ def matmul(
     if kernel in measure.KERNELS:
         layout = measure.KERNELS[kernel].layout
         if params["dtype"] not in allowed:
-            raise InputError(f"the {kernel} kernel is in {' and '.join(allowed)}; set dtype so")
+            raise InputError(f"the {kernel} kernel is in {' or '.join(allowed)}; set dtype so")
         if params["layout"] not in (None, "auto", layout):
             raise InputError(f"the {kernel} kernel takes layout {layout} alone; leave it out")
     if fast_accum and params["dtype"] != "fp8":

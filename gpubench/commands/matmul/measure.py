@@ -29,7 +29,7 @@ KERNELS = {
     "tiled": OwnKernel("shared memory"),
     "register": OwnKernel("register tiles"),
     "mma": OwnKernel("tensor cores", ("bf16", "fp16"), "TN", (8, 1, 8)),
-    "wgmma": OwnKernel("TMA and wgmma", ("bf16", "fp16"), "TN", (8, 1, 8)),
+    "wgmma": OwnKernel("TMA and wgmma", ("bf16", "fp16", "fp8"), "TN", (8, 1, 8)),
 }
 LAYOUTS = ("NN", "NT", "TN", "TT")
 DISTRIBUTIONS = ("uniform", "normal", "zeros")

@@ -6,6 +6,7 @@ static void multiply(void *argument) {
     const gb_gemm_job *job = argument;
     gb_format format = GB_DTYPES[job->dtype].input;
     int64_t bytes = gb_format_bytes(format);
+    gb_format output = GB_DTYPES[job->dtype].output;
     bool along_k = job->dtype != GB_DTYPE_FP32;
     for (int64_t index = 0; index < job->batch * job->m * job->n; index++) {
         int64_t row = index % job->m;
@@ -19,10 +20,10 @@ static void multiply(void *argument) {
             sum += gb_format_load(format, (const char *)job->a + a * bytes) *
                    gb_format_load(format, (const char *)job->b + b * bytes);
         }
-        int64_t at = (batch * job->d_stride + column * job->m + row) * bytes;
+        int64_t at = (batch * job->d_stride + column * job->m + row) * gb_format_bytes(output);
         double added =
-            job->beta == 0 ? 0 : job->beta * gb_format_load(format, (const char *)job->c + at);
-        gb_format_store(format, (char *)job->d + at, job->alpha * sum + added);
+            job->beta == 0 ? 0 : job->beta * gb_format_load(output, (const char *)job->c + at);
+        gb_format_store(output, (char *)job->d + at, job->alpha * sum + added);
     }
 }
 
@@ -40,7 +41,8 @@ static int64_t operand_bytes(const gb_gemm_job *job, int64_t stride, int64_t lea
 }
 
 static cudaError_t launch(cudaStream_t stream, gb_gemm_job job, double cost_s) {
-    int64_t result_bytes = span_bytes(&job, job.d_stride, job.n, job.m, job.m);
+    int64_t result_bytes = ((job.batch - 1) * job.d_stride + job.m * job.n) *
+                           gb_format_bytes(GB_DTYPES[job.dtype].output);
     job.a = standin_reads(job.a, operand_bytes(&job, job.a_stride, job.lda, job.m));
     job.b = standin_reads(job.b, operand_bytes(&job, job.b_stride, job.ldb, job.n));
     job.c = standin_reads(job.c, job.beta == 0 ? 0 : result_bytes);
