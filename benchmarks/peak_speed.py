@@ -26,6 +26,15 @@ def ceilings(targets):
     targets.at_most("highest percent of a ceiling", max(shares), 100.5)
 
 
+def sparse_ceilings(targets):
+    result = gpubench.peak(unit="sparse_tensor_core", device="gpu")
+    print(result)
+    measured = [row for row in result["results"] if row["status"] == "ok"]
+    if shares := [row["ceiling"]["percent_at_clock"] for row in measured]:
+        targets.at_least("lowest percent of a sparse ceiling", min(shares), 99)
+        targets.at_most("highest percent of a sparse ceiling", max(shares), 100.5)
+
+
 def best_matmul(targets, rounds):
     peers.header("Shape", "Layout", "gpubench", "PyTorch at 8192", "Ratio", "Seconds")
     call = peers.matmul(8192, "bf16")
@@ -50,6 +59,7 @@ def main():
     rounds = parser.parse_args().rounds
     targets = peers.Targets()
     ceilings(targets)
+    sparse_ceilings(targets)
     best_matmul(targets, rounds)
     return targets.report()
 

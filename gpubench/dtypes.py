@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
-CUDA_CORE, TENSOR_CORE, GEMM = UNITS = ("cuda_core", "tensor_core", "gemm")
+UNITS = ("cuda_core", "tensor_core", "sparse_tensor_core", "gemm")
+CUDA_CORE, TENSOR_CORE, SPARSE_TENSOR_CORE, GEMM = UNITS
+DENSE_UNITS = (CUDA_CORE, TENSOR_CORE, GEMM)
 
 
 class Dtype(NamedTuple):
@@ -19,13 +21,15 @@ class Dtype(NamedTuple):
     """The narrowest NumPy type that holds a matmul's result."""
 
 
-_TENSOR = (TENSOR_CORE, GEMM)
+_TENSOR = (TENSOR_CORE, SPARSE_TENSOR_CORE, GEMM)
 DTYPES = {
-    "fp64": Dtype(64, 64, "fp64", UNITS, "float64 f64 double", result_type="float64"),
+    "fp64": Dtype(64, 64, "fp64", DENSE_UNITS, "float64 f64 double", result_type="float64"),
     "fp32": Dtype(32, 32, "fp32", (CUDA_CORE, GEMM), "float32 f32 float single"),
     "tf32": Dtype(32, 32, "fp32", _TENSOR, "tensorfloat32 tfloat32"),
     "fp16": Dtype(16, 16, "fp32", UNITS, "float16 f16 half", result_type="float16"),
-    "fp16_acc16": Dtype(16, 16, "fp16", _TENSOR, "float16acc16 f16acc16", result_type="float16"),
+    "fp16_acc16": Dtype(
+        16, 16, "fp16", (TENSOR_CORE, GEMM), "float16acc16 f16acc16", result_type="float16"
+    ),
     "bf16": Dtype(16, 16, "fp32", UNITS, "bfloat16"),
     "fp8": Dtype(
         8, 16, "fp32", _TENSOR, "float8 f8 e4m3 fp8e4m3 float8e4m3 float8e4m3fn", (8, 1, 16)

@@ -31,6 +31,7 @@ def fail_each_call(builder):
         "matmul device=-1 m=8 n=8 k=8 beta=1",
         "peak_fma device=0 dtype=fp32",
         "peak_tensor device=0 dtype=bf16",
+        "peak_tensor device=0 dtype=int8 sparse=true",
         "peak_gemm device=0 dtype=int8 shapes=SHAPES",
         "bandwidth device=0 op=dot n=9 sweeps=3",
         "bandwidth device=-1 op=triad n=99",

@@ -126,3 +126,11 @@ def test_older_cards_kernels_run_as_ptx(python, tmp_path, monkeypatch, target, d
     assert rows["tensor_core", dtype]["algorithm"]["name"] == f"mma.sync {instruction}"
     assert sum(row["status"] == "ok" for row in rows.values()) == {75: 7, 80: 11, 89: 12}[target]
     print(gpubench.Result(result))
+
+    done = python("-m", "gpubench", "peak", "--unit", "sparse_tensor_core", "--json", cwd=tmp_path)
+    assert done.stdout, done.stderr
+    result = json.loads(done.stdout)
+    print(gpubench.Result(result))
+    assert "above_ceiling" not in [found["code"] for found in result["findings"]]
+    names = [row["algorithm"]["name"] for row in result["results"] if row["status"] == "ok"]
+    assert [name.split()[0] for name in names] == ["mma.sp"] * {75: 0, 80: 4, 89: 5}[target]

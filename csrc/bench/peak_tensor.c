@@ -1,9 +1,9 @@
 /* peak_tensor: the tensor cores' rate.
  *
  * Timed: one kernel of matrix instructions on random operands, a few milliseconds long.
- * Counted: 2 m n k operations for each instruction.
+ * Counted: 2 m n k operations for each instruction, a sparse A's zeros included, as ratings do.
  * Checked: every thread's total, which grows with each instruction, against float64 dot products.
- * Parameters: dtype.
+ * Parameters: dtype; sparse, for a 2:4 sparse A with a random pattern.
  */
 #include "device/gpu.h"
 #include "kernels/tensor.h"
@@ -11,7 +11,7 @@
 
 #include <stdio.h>
 
-enum { OPERAND_BYTES = (GB_TENSOR_A_ROWS + GB_TENSOR_B_ROWS) * GB_TENSOR_ROW_BYTES };
+enum { OPERAND_BYTES = sizeof(gb_tensor_operands) };
 
 typedef struct {
     int capability;
@@ -20,11 +20,13 @@ typedef struct {
 
 /* For each dtype: its mma.sync instructions, newest first; wgmma; and what a pass's rounding can
  * reach. Leaving out one instruction of a pass makes an error of 0.1 or more. */
-static const struct {
+typedef struct {
     instruction mma[2];
     const char *wgmma;
     double tolerance;
-} KINDS[GB_DTYPE_COUNT] = {
+} loop_kind;
+
+static const loop_kind DENSE[GB_DTYPE_COUNT] = {
     [GB_DTYPE_FP64] = {{{90, "mma.sync m16n8k8"}, {80, "mma.sync m8n8k4"}}, NULL, 1e-10},
     [GB_DTYPE_TF32] = {{{80, "mma.sync m16n8k8"}}, "wgmma m64n256k8", 1e-4},
     [GB_DTYPE_FP16] = {{{80, "mma.sync m16n8k16"}, {75, "mma.sync m16n8k8"}},
@@ -42,11 +44,23 @@ static const struct {
                        0},
 };
 
+static const loop_kind SPARSE[GB_DTYPE_COUNT] = {
+    [GB_DTYPE_TF32] = {{{80, "mma.sp m16n8k16"}}, "wgmma.sp m64n256k16", 1e-4},
+    [GB_DTYPE_FP16] = {{{80, "mma.sp m16n8k32"}}, "wgmma.sp m64n256k32", 1e-4},
+    [GB_DTYPE_BF16] = {{{80, "mma.sp m16n8k32"}}, "wgmma.sp m64n256k32", 1e-4},
+    [GB_DTYPE_FP8] = {{{CUDART_VERSION >= 12040 ? 89 : INT32_MAX, "mma.sp m16n8k64"}},
+                      "wgmma.sp m64n256k64",
+                      0.02},
+    [GB_DTYPE_INT8] = {{{80, "mma.sp m16n8k64"}}, "wgmma.sp m64n256k64", 0},
+};
+
 typedef struct {
     gb_device *device;
     gb_tensor_loop loop;
+    const loop_kind *kind;
+    const char *instruction_name;
     bool wgmma;
-    char *operands; /* the host's copy */
+    gb_tensor_operands *operands; /* the host's copy */
     int64_t threads, totals_bytes;
 } peak_tensor;
 
@@ -62,40 +76,56 @@ static bool enqueue(void *state, int64_t piece) {
 
 static bool choose_instruction(gb_run *run, peak_tensor *self) {
     gb_dtype dtype = self->loop.dtype = gb_dtype_find(gb_params_text(&run->params, "dtype", ""));
+    bool sparse = self->loop.sparse = gb_params_flag(&run->params, "sparse", false);
     gb_code code = {0};
     if (dtype == GB_DTYPE_COUNT) {
         return GB_FAIL(&run->context, GB_ERROR_PARAMETER, "tensor cores have no such dtype");
     }
     GB_TRY(gb_gpu_probe_code(&run->device, &code));
-    self->wgmma = code.wgmma && KINDS[dtype].wgmma;
-    const instruction *mma = KINDS[dtype].mma;
+    const loop_kind *kind = self->kind = sparse ? &SPARSE[dtype] : &DENSE[dtype];
+    self->wgmma = code.wgmma && kind->wgmma && (!sparse || CUDART_VERSION >= GB_WGMMA_SPARSE_CUDA);
+    const instruction *mma = kind->mma;
     mma += code.capability < mma->capability;
     if (!self->wgmma && (!mma->name || code.capability < mma->capability)) {
         return GB_FAIL(&run->context, GB_ERROR_UNSUPPORTED,
-                       "gpubench has no %s tensor-core loop in its code for compute capability "
-                       "%d.%d; see the gemm row",
-                       GB_DTYPES[dtype].name, code.capability / 10, code.capability % 10);
+                       "gpubench has no %s%s tensor-core loop in its code for compute capability "
+                       "%d.%d%s",
+                       sparse ? "sparse " : "", GB_DTYPES[dtype].name, code.capability / 10,
+                       code.capability % 10, sparse ? "" : "; see the gemm row");
     }
     /* Hopper and data-centre Blackwell reach their rate only with instructions of their own, and
      * code for an older GPU may use a smaller shape than the card's. */
     int family = run->device.capability / 10;
     bool has_own = family >= 9 && family != 12 && dtype != GB_DTYPE_FP64;
-    bool older = mma != KINDS[dtype].mma && run->device.capability >= KINDS[dtype].mma->capability;
+    bool older = mma != kind->mma && run->device.capability >= kind->mma->capability;
     gb_record_set_flag(run->report, "lower_bound", !self->wgmma && (has_own || older));
-    gb_record_set_text(run->report, "algorithm.name", self->wgmma ? KINDS[dtype].wgmma : mma->name);
+    self->instruction_name = self->wgmma ? kind->wgmma : mma->name;
+    gb_record_set_text(run->report, "algorithm.name", self->instruction_name);
     return true;
 }
 
-static void make_operands(gb_dtype dtype, char *operands) {
+static void make_operands(gb_dtype dtype, gb_tensor_operands *operands) {
     gb_format format = GB_DTYPES[dtype].input;
     int64_t element_bytes = gb_format_bytes(format);
-    for (int64_t i = 0; i < OPERAND_BYTES / element_bytes; i++) {
+    int64_t count = (int64_t)(sizeof operands->a + sizeof operands->b) / element_bytes;
+    for (int64_t i = 0; i < count; i++) {
         double value = gb_random_value((gb_source){GB_UNIFORM, 0}, format, i);
         value = copysign(fmax(fabs(value), GB_FORMATS[format].smallest), value); /* never zero */
         if (dtype == GB_DTYPE_TF32) { /* fp16 has the same 10 bits of fraction */
             value = gb_minifloat_decode(gb_minifloat_encode(value, 5, 10), 5, 10, 0x7c00);
         }
-        gb_format_store(format, operands + i * element_bytes, value);
+        gb_format_store(format, (char *)operands + i * element_bytes, value);
+    }
+}
+
+static void make_metadata(gb_dtype dtype, gb_tensor_operands *operands) {
+    static const uint8_t PATTERNS[] = {0x4, 0xe, 0x8, 0x9, 0xc, 0xd}; /* tf32 has the first two */
+    uint64_t choices = dtype == GB_DTYPE_TF32 ? 2 : GB_COUNT(PATTERNS);
+    uint8_t *bytes = (uint8_t *)operands->metadata;
+    uint64_t count = sizeof operands->metadata;
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t bits = gb_random_bits(1, i);
+        bytes[i] = PATTERNS[bits % choices] | PATTERNS[(bits >> 32) % choices] << 4;
     }
 }
 
@@ -115,6 +145,7 @@ static bool setup(gb_run *run, void *state) {
     loop->totals = (gb_tensor_total *)((char *)memory + OPERAND_BYTES);
     loop->tickets = (unsigned *)(loop->totals + self->threads);
     make_operands(loop->dtype, self->operands);
+    make_metadata(loop->dtype, self->operands);
     run->job.enqueue = enqueue;
     GB_TRY(device->ops->upload(device, memory, self->operands, OPERAND_BYTES) &&
            gb_sampler_fit_passes(run, &loop->passes));
@@ -122,8 +153,8 @@ static bool setup(gb_run *run, void *state) {
     int64_t k = GB_TENSOR_ROW_BYTES / gb_format_bytes(GB_DTYPES[loop->dtype].input);
     int64_t warp_elements = 16LL * (self->wgmma ? GB_TENSOR_B_ROWS : 8 * GB_TENSOR_TILES);
     int64_t warps = self->threads / 32;
-    run->flops =
-        2.0 * (double)(warps * warp_elements * k) * gb_tensor_repeats(loop->dtype) * loop->passes;
+    int repeats = gb_tensor_repeats(loop->dtype, loop->sparse);
+    run->flops = 2.0 * (double)(warps * warp_elements * k) * repeats * loop->passes;
     return true;
 }
 
@@ -132,41 +163,75 @@ static bool poison(gb_run *run, void *state) {
     return gb_device_poison(&run->device, self->loop.totals, self->totals_bytes);
 }
 
+/* Where the element that a sparse row keeps at byte `at` lies in the whole row. */
+static int64_t unpacked(const uint8_t *metadata, int64_t element_bytes, int64_t at) {
+    int64_t index_bytes = element_bytes == 1 ? 1 : 2; /* what an index counts */
+    int64_t n = at / index_bytes;
+    return (n / 2 * 4 + (metadata[n / 4] >> n % 4 * 2 & 3)) * index_bytes;
+}
+
 static double dot(const peak_tensor *self, int64_t a_row, int64_t b_row) {
     gb_format format = GB_DTYPES[self->loop.dtype].input;
-    const char *a = self->operands + a_row * GB_TENSOR_ROW_BYTES;
-    const char *b = self->operands + (GB_TENSOR_A_ROWS + b_row) * GB_TENSOR_ROW_BYTES;
+    int64_t element_bytes = gb_format_bytes(format);
+    const gb_tensor_operands *all = self->operands;
+    bool sparse = self->loop.sparse;
     double sum = 0;
-    for (int64_t at = 0; at < GB_TENSOR_ROW_BYTES; at += gb_format_bytes(format)) {
-        sum += gb_format_load(format, a + at) * gb_format_load(format, b + at);
+    for (int64_t at = 0; at < GB_TENSOR_ROW_BYTES / (1 + sparse); at += element_bytes) {
+        int64_t b_at = sparse ? unpacked(all->metadata[a_row], element_bytes, at) : at;
+        sum += gb_format_load(format, all->a[a_row] + at) *
+               gb_format_load(format, all->b[b_row] + b_at);
     }
     return sum;
 }
 
+/* Notes an error. True if it is the worst so far, and so the one to describe. */
+static bool is_worst(gb_check *outcome, double error) {
+    bool worst = !isnan(outcome->error) && !(error <= outcome->error);
+    gb_check_note(outcome, error);
+    return worst;
+}
+
 static bool check(gb_run *run, void *state, gb_check *outcome) {
     const peak_tensor *self = state;
+    const gb_tensor_loop *loop = &self->loop;
+    const char *dtype = GB_DTYPES[loop->dtype].name;
     gb_tensor_total *totals = gb_context_alloc(&run->context, self->threads, sizeof *totals);
     GB_TRY(totals &&
-           run->device.ops->download(&run->device, totals, self->loop.totals, self->totals_bytes));
-    outcome->tolerance = KINDS[self->loop.dtype].tolerance;
+           run->device.ops->download(&run->device, totals, loop->totals, self->totals_bytes));
+    outcome->tolerance = self->kind->tolerance;
     for (int thread = 0; thread < GB_TENSOR_GROUP; thread++) {
+        int row = gb_tensor_row(thread);
+        int column = gb_tensor_column(thread);
         double expected = 0;
         double squares = 0;
         for (int tile = 0; tile < GB_TENSOR_TILES; tile++) {
-            double element = dot(self, gb_tensor_row(thread), 8 * tile + gb_tensor_column(thread));
+            double element = dot(self, row, 8 * tile + column);
             expected += element;
             squares += element * element;
         }
         int64_t passes = 0;
-        for (int64_t i = thread; i < self->threads; i += GB_TENSOR_GROUP) {
-            double products = gb_tensor_repeats(self->loop.dtype) * (double)totals[i].passes;
-            gb_check_note(outcome, fabs(totals[i].sum / products - expected) / sqrt(squares));
+        for (int i = thread; i < self->threads; i += GB_TENSOR_GROUP) {
+            double products =
+                gb_tensor_repeats(loop->dtype, loop->sparse) * (double)totals[i].passes;
+            double found = totals[i].sum / products;
+            if (is_worst(outcome, fabs(found - expected) / sqrt(squares))) {
+                (void)snprintf(
+                    outcome->where, sizeof outcome->where,
+                    "where %s %s gave %.8g for %.8g in block %d, thread %d (row %d, column %d); "
+                    "suspect the compiler, an overclock or the hardware",
+                    dtype, self->instruction_name, found, expected, i / GB_TENSOR_THREADS,
+                    i % GB_TENSOR_THREADS, row, column);
+            }
             passes += totals[i].passes;
         }
-        gb_check_note(outcome, passes != self->loop.passes * self->threads / GB_TENSOR_GROUP);
+        int64_t counted = loop->passes * self->threads / GB_TENSOR_GROUP;
+        if (is_worst(outcome, passes != counted)) {
+            (void)snprintf(outcome->where, sizeof outcome->where,
+                           "where %s %s made %lld passes for %lld in thread %d of the groups",
+                           dtype, self->instruction_name, (long long)passes, (long long)counted,
+                           thread);
+        }
     }
-    (void)snprintf(outcome->where, sizeof outcome->where,
-                   "in a thread's total; suspect the compiler, an overclock or the hardware");
     return true;
 }
 

@@ -4,12 +4,18 @@
  * the accumulators and adds A B^T to them gb_tensor_repeats times; much longer, and a 16-bit sum
  * would stop growing. After each pass, a thread adds to its total the first element that it holds
  * of each of the first GB_TENSOR_TILES tiles of 8 columns.
+ *
+ * A sparse A keeps half of each row, in the row's first half. Four bits of metadata, lowest first,
+ * tell which two of every four elements those are, as two ascending indices of two bits. tf32 keeps
+ * one of every two, and its indices count halves of an element: 0x4 is the first, 0xe the second.
  */
 #ifndef GB_KERNELS_TENSOR_H
 #define GB_KERNELS_TENSOR_H
 
 #include "base/dtype.h"
 #include "kernels/launch.h"
+
+#define GB_WGMMA_SPARSE_CUDA 12020 /* the first toolkit with wgmma.sp */
 
 enum {
     GB_TENSOR_A_ROWS = 64,
@@ -21,9 +27,17 @@ enum {
     GB_TENSOR_THREADS = 2 * GB_TENSOR_GROUP,
 };
 
-/* In fp64, adding up the total competes with the tensor cores, so passes are fewer and longer. */
-GB_INLINE int gb_tensor_repeats(gb_dtype dtype) {
-    return GB_TENSOR_REPEATS * (dtype == GB_DTYPE_FP64 ? 32 : 1);
+typedef struct {
+    char a[GB_TENSOR_A_ROWS][GB_TENSOR_ROW_BYTES];
+    char b[GB_TENSOR_B_ROWS][GB_TENSOR_ROW_BYTES];
+    uint8_t metadata[GB_TENSOR_A_ROWS]
+                    [GB_TENSOR_ROW_BYTES / 8]; /* wider dtypes use the first half */
+} gb_tensor_operands;
+
+/* In fp64, adding up the total competes with the tensor cores, so passes are fewer and longer. A
+ * sparse pass has as many instructions as a dense one. */
+GB_INLINE int gb_tensor_repeats(gb_dtype dtype, bool sparse) {
+    return GB_TENSOR_REPEATS * (dtype == GB_DTYPE_FP64 ? 32 : 1 + sparse);
 }
 
 /* The elements that a thread sums are in this row, and in this column of each tile. */
@@ -37,7 +51,8 @@ typedef struct {
 
 typedef struct {
     gb_dtype dtype;
-    const void *operands;
+    bool sparse;          /* in tf32, fp16, bf16, fp8 and int8 */
+    const void *operands; /* gb_tensor_operands */
     int passes, blocks;
     gb_tensor_total *totals; /* one for each thread */
     unsigned *tickets;       /* zero at the launch */

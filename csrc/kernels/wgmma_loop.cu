@@ -1,4 +1,5 @@
-// Keeps Hopper's tensor cores busy with wgmma, from operands that stay in shared memory.
+// Keeps Hopper's tensor cores busy with wgmma, from operands that stay in shared memory. A sparse
+// A stays in registers.
 //
 // A block has two groups of four warps. While one waits to read its sums, the other has the tensor
 // cores to itself. Under this load, parts of the chip run at clocks up to 3% apart, so a group
@@ -8,16 +9,18 @@
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #include "kernels/wgmma.cuh"
+#include "kernels/wgmma_sparse.cuh"
 #endif
 
 namespace {
 
-template <gb_dtype DTYPE>
+template <gb_dtype DTYPE, bool SPARSE = false>
 __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) wgmma_loop(gb_tensor_loop loop) {
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
     static_assert(GB_TENSOR_ROW_BYTES == TILE_ROW_BYTES);
     constexpr int CHUNKS = (GB_TENSOR_A_ROWS + GB_TENSOR_B_ROWS) * TILE_ROW_BYTES / 16;
-    constexpr int SLICES = TILE_ROW_BYTES / WGMMA_SLICE_BYTES;
+    constexpr int SLICE_BYTES = SPARSE ? SPARSE_SLICE_BYTES : WGMMA_SLICE_BYTES;
+    constexpr int SLICES = TILE_ROW_BYTES / SLICE_BYTES;
     constexpr int SUMS = mma_types<DTYPE>::SUMS;
     using Sum = typename mma_types<DTYPE>::sum;
 
@@ -32,6 +35,12 @@ __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) wgmma_loop(gb_tensor_loo
 
     uint32_t a = shared_address(tiles);
     uint32_t b = a + GB_TENSOR_A_ROWS * TILE_ROW_BYTES;
+    [[maybe_unused]] sparse_fragment fragments[SLICES];
+    if constexpr (SPARSE) {
+        for (int slice = 0; slice < SLICES; slice++) {
+            fragments[slice] = load_sparse_fragment<DTYPE>(loop.operands, thread, slice);
+        }
+    }
     Sum d[GB_TENSOR_B_ROWS / 8 * SUMS] = {};
     tally<decltype(first_sum(Sum{}))> total;
     __shared__ unsigned drawn[2][2]; // by group, and by turn so that one barrier a pass is enough
@@ -44,9 +53,15 @@ __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) wgmma_loop(gb_tensor_loo
         unsigned next = draws ? groups + atomicAdd(loop.tickets, 1U) : 0;
         wgmma_fence();
 #pragma unroll
-        for (int step = 0; step < GB_TENSOR_REPEATS * SLICES; step++) {
-            uint32_t offset = step % SLICES * WGMMA_SLICE_BYTES;
-            wgmma<DTYPE>(d, wgmma_descriptor(a + offset), wgmma_descriptor(b + offset), step > 0);
+        for (int step = 0; step < gb_tensor_repeats(DTYPE, SPARSE) * SLICES; step++) {
+            uint32_t offset = step % SLICES * SLICE_BYTES;
+            if constexpr (SPARSE) {
+                wgmma_sparse<DTYPE>(d, fragments[step % SLICES], wgmma_descriptor(b + offset),
+                                    step > 0);
+            } else {
+                wgmma<DTYPE>(d, wgmma_descriptor(a + offset), wgmma_descriptor(b + offset),
+                             step > 0);
+            }
         }
         wgmma_commit();
         wgmma_wait<0>();
@@ -80,6 +95,17 @@ GB_LAUNCHER gb_launch_wgmma(cudaStream_t stream, const gb_tensor_loop *loop) {
         wgmma_loop<GB_DTYPE_FP8>,
         wgmma_loop<GB_DTYPE_INT8>,
     };
-    KERNELS[loop->dtype]<<<loop->blocks, GB_TENSOR_THREADS, 0, stream>>>(*loop);
+    constexpr void (*SPARSE_KERNELS[GB_DTYPE_COUNT])(gb_tensor_loop) = {
+        nullptr,
+        nullptr,
+        wgmma_loop<GB_DTYPE_TF32, true>,
+        wgmma_loop<GB_DTYPE_FP16, true>,
+        nullptr,
+        wgmma_loop<GB_DTYPE_BF16, true>,
+        wgmma_loop<GB_DTYPE_FP8, true>,
+        wgmma_loop<GB_DTYPE_INT8, true>,
+    };
+    auto *kernel = (loop->sparse ? SPARSE_KERNELS : KERNELS)[loop->dtype];
+    kernel<<<loop->blocks, GB_TENSOR_THREADS, 0, stream>>>(*loop);
     return cudaGetLastError();
 }

@@ -2,7 +2,8 @@
 
 rates.csv holds the dense operations per clock of one SM, a multiply-add counting as two. There,
 "-" is a unit that the chip lacks, "?" a rate that is unknown, and "~" one that is inferred, or that
-some instruction is known to exceed.
+some instruction is known to exceed. From Ampere on, 2:4 sparsity doubles a tensor rate, but for
+fp64's.
 """
 
 import csv
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from gpubench.analysis import datasheets
-from gpubench.dtypes import CUDA_CORE, GEMM, TENSOR_CORE
+from gpubench.dtypes import CUDA_CORE, GEMM, SPARSE_TENSOR_CORE, TENSOR_CORE
 from gpubench.schema import GpuInfo
 
 # For a card that is not listed. No API tells these apart, so the name must; the first match wins.
@@ -42,7 +43,9 @@ class Chip:
     tensor_mhz: float | None = None
 
     def _cell(self, unit: str, dtype: str) -> str:
-        column = f"tensor_{dtype}" if unit == TENSOR_CORE else dtype
+        if unit == SPARSE_TENSOR_CORE and (dtype == "fp64" or float(self.capability) < 8):
+            return "-"
+        column = f"tensor_{dtype}" if unit in (TENSOR_CORE, SPARSE_TENSOR_CORE) else dtype
         return _rates()[self.capability, self.kind].get(column, "-")
 
     def has(self, unit: str, dtype: str) -> bool:
@@ -60,19 +63,19 @@ class Chip:
         return self._cell(unit, dtype).isdecimal()
 
     def rated_mhz(self, unit: str, dtype: str) -> float:
-        separate = unit == TENSOR_CORE and dtype != "fp64"
+        separate = unit in (TENSOR_CORE, SPARSE_TENSOR_CORE) and dtype != "fp64"
         return (separate and self.tensor_mhz) or self.boost_mhz
 
     def tflops(self, unit: str, dtype: str, clock_mhz: float | None = None) -> float | None:
         """The ceiling at `clock_mhz`, or else at the rated clock. None if it is unknown."""
         rate = self._cell(unit, dtype).lstrip("~")
         mhz = clock_mhz or self.rated_mhz(unit, dtype)
-        return self.sm_count * mhz * int(rate) / 1e6 if rate.isdecimal() else None
+        gain = 2 if unit == SPARSE_TENSOR_CORE else 1
+        return gain * self.sm_count * mhz * int(rate) / 1e6 if rate.isdecimal() else None
 
     def sparse_tflops(self, dtype: str) -> float | None:
         """The rating for 2:4 sparse matrices, which tensor cores have from Ampere on."""
-        dense = self.tflops(TENSOR_CORE, dtype)
-        return 2 * dense if dense and dtype != "fp64" and float(self.capability) >= 8 else None
+        return self.tflops(SPARSE_TENSOR_CORE, dtype)
 
 
 def chip_of_datasheet(card: datasheets.Datasheet) -> Chip:

@@ -4,19 +4,21 @@ from collections.abc import Iterable
 from typing import Any
 
 from gpubench.analysis.evidence import Evidence
-from gpubench.dtypes import GEMM
+from gpubench.dtypes import GEMM, SPARSE_TENSOR_CORE
 
 
 def steps(e: Evidence, peaks: Iterable[Evidence] = ()) -> list[dict[str, Any]]:
     """Steps that are unknown are left out. The instruction peak and the best matmul among `peaks`
-    ran at other clocks, so they enter by their shares of the ceiling."""
+    ran at other clocks, so they enter by their shares of the ceiling. A sparse loop is no matmul,
+    and the dense rating does not bind it."""
     ceiling = e.ceiling
     if not ceiling or not e.chip or not e.dtype or not e.tflops:
         return []
     shares = {p.unit: p.share for p in peaks if p.dtype == e.dtype and not p.row.get("lower_bound")}
     loop, best = (shares.get(unit) or 0 for unit in (ceiling["unit"], GEMM))
     at_clock, rated_mhz = ceiling["at_clock"] or 0, ceiling["rated_clock_mhz"]
-    sparse = e.on_tensor_cores and e.chip.sparse_tflops(e.dtype)
+    is_sparse = e.unit == SPARSE_TENSOR_CORE
+    sparse = (is_sparse or e.on_tensor_cores) and e.chip.sparse_tflops(e.dtype)
     # Programs match on these names, so they stay; output/parts.py has the words that are shown.
     candidates = (
         ("sparse headline", sparse, "needs two zeros in every four elements"),
@@ -26,8 +28,9 @@ def steps(e: Evidence, peaks: Iterable[Evidence] = ()) -> list[dict[str, Any]]:
         ("best product", at_clock * best, f"the best shape reaches {best:.1%} of its ceiling"),
         ("this product", e.tflops, f"{ceiling['percent_of_rated']:.1f}% of the dense rating"),
     )
+    skipped = ("dense rating", "best product", "this product") if is_sparse else ()
     found: list[dict[str, Any]] = []
-    for name, tflops, words in (step for step in candidates if step[1]):
+    for name, tflops, words in (step for step in candidates if step[1] and step[0] not in skipped):
         loss = found[-1]["tflops"] - tflops if found else None
         found.append({"step": name, "tflops": tflops, "loss_tflops": loss, "evidence": words})
     return found

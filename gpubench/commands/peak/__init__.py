@@ -19,7 +19,16 @@ from gpubench.commands.matmul.measure import (
     size_params,
 )
 from gpubench.commands.peak import view
-from gpubench.dtypes import CUDA_CORE, DTYPES, GEMM, TENSOR_CORE, UNIT_DTYPES, UNITS
+from gpubench.dtypes import (
+    CUDA_CORE,
+    DENSE_UNITS,
+    DTYPES,
+    GEMM,
+    SPARSE_TENSOR_CORE,
+    TENSOR_CORE,
+    UNIT_DTYPES,
+    UNITS,
+)
 from gpubench.errors import InputError
 from gpubench.kinds import Command, Kind, Part
 from gpubench.result import Result
@@ -27,7 +36,7 @@ from gpubench.runner import Plan, Runner, Steps, running
 from gpubench.schema import DTYPE, MEASURED, POSITIVE, Params, has_shape
 from gpubench.system import libraries
 
-BENCHMARKS = {CUDA_CORE: "peak_fma", TENSOR_CORE: "peak_tensor"}
+BENCHMARKS = {CUDA_CORE: "peak_fma", TENSOR_CORE: "peak_tensor", SPARSE_TENSOR_CORE: "peak_tensor"}
 SEARCH_S, LONE_SEARCH_S, LONGEST_SEARCH_S = 1.0, 2.0, 60.0
 
 
@@ -43,14 +52,15 @@ def peak(
 
     Args:
         dtype: one or several of matmul's dtypes and int32. All of them by default.
-        unit: one or several of cuda_core, tensor_core and gemm. All of them by default.
+        unit: one or several of cuda_core, tensor_core, gemm and sparse_tensor_core. The first three
+            by default.
         device: auto, cpu, gpu or gpu:N. The CPU has gemm rows only.
         reps: how many samples to take for each row.
         search_s: seconds to search for each best matmul. 1 by default, or 2 for a single dtype.
     """
     read = partial(arguments.dtype, allowed=DTYPES)
     dtypes = arguments.several("dtype", dtype, read) or list(DTYPES)
-    units = arguments.choices("unit", unit, UNITS)
+    units = arguments.choices("unit", DENSE_UNITS if unit is None else unit, UNITS)
     samples = arguments.reps(reps)
     usual_s = LONE_SEARCH_S if len(dtypes) == 1 else SEARCH_S
     budget_s = usual_s if search_s is None else arguments.real("search_s", search_s)
@@ -64,7 +74,10 @@ def peak(
         for each in dtypes:
             present = [u for u in UNITS if u in units and is_present(runner, u, each)]
             rows += [_measure(runner, u, each, samples, budget_s) for u in present]
-            if not present and (dtype or (each == dtypes[-1] and not rows)):
+            wants_sparse = SPARSE_TENSOR_CORE in units and each in UNIT_DTYPES[SPARSE_TENSOR_CORE]
+            if wants_sparse and SPARSE_TENSOR_CORE not in present:
+                rows.append(_no_sparse_unit(runner, each))
+            elif not present and (dtype or (each == dtypes[-1] and not rows)):
                 reason = f"this {'GPU' if runner.gpu else 'CPU'} has no unit for it"
                 rows += [runner.unsupported_row("peak", {"dtype": each, "unit": units[-1]}, reason)]
     params = {"dtype": dtypes, "unit": units, "reps": samples, "search_s": budget_s}
@@ -80,10 +93,18 @@ def is_present(runner: Runner, unit: str, dtype: str) -> bool:
     return runner.chip.has(*(runner.chip.matmul_unit(dtype) if unit == GEMM else (unit, dtype)))
 
 
+def _no_sparse_unit(runner: Runner, dtype: str) -> Result:
+    reason = "2:4 sparsity needs the tensor cores of an Ampere or later GPU"
+    if is_present(runner, SPARSE_TENSOR_CORE, "fp16"):
+        reason = f"this GPU's tensor cores have no {dtype}"
+    return runner.unsupported_row("peak", {"dtype": dtype, "unit": SPARSE_TENSOR_CORE}, reason)
+
+
 def measure_peak(runner: Runner, unit: str, dtype: str, reps: int, budget_s: float = 0) -> Result:
     params = {"dtype": dtype, "unit": unit, "reps": reps}
     if unit != GEMM:
-        row = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}", labels=["unit"])
+        options: Params = {"sparse": True} if unit == SPARSE_TENSOR_CORE else {}
+        row = runner.measure(BENCHMARKS[unit], params, f"{dtype} {unit}", ["unit"], **options)
     elif runner.gpu:
         row = _best_matmul(runner, dtype, reps, budget_s)
     else:
@@ -131,7 +152,7 @@ def _in_checkup(plan: Plan) -> Steps:
     half = "bf16" if runner.gpu and main_dtype(runner) == "bf16" else "fp16"
     dtypes = [*DTYPES] if plan.full else ["fp64", "fp32", "tf32", half, "fp8", "int8"]
     for dtype in dtypes if runner.gpu else ():
-        present = [unit for unit in UNITS if is_present(runner, unit, dtype)]
+        present = [unit for unit in DENSE_UNITS if is_present(runner, unit, dtype)]
         if not plan.full and TENSOR_CORE in present and CUDA_CORE in present and runner.chip:
             present.remove(CUDA_CORE)
         for unit in present:

@@ -3,12 +3,21 @@
 from collections.abc import Iterator
 
 from gpubench import units
-from gpubench.dtypes import GEMM
+from gpubench.dtypes import GEMM, SPARSE_TENSOR_CORE
 from gpubench.output import charts, parts
 from gpubench.output.page import Block, Heading, Sentence, Table
 from gpubench.schema import Params, ResultDict, Row, has_shape
 
-UNIT_NAMES = {"cuda_core": "CUDA cores", "tensor_core": "tensor cores", "gemm": "best matmul"}
+UNIT_NAMES = {
+    "cuda_core": "CUDA cores",
+    "tensor_core": "tensor cores",
+    "sparse_tensor_core": "2:4 sparse",
+    "gemm": "best matmul",
+}
+SPARSE_NOTE = (
+    "Sparse rates count the skipped zeros, as the headline rating does. Real sparse matmuls gain "
+    "far less than 2x over dense ones."
+)
 
 
 def _name(params: Params) -> str:
@@ -43,6 +52,8 @@ def blocks(result: ResultDict) -> list[Block]:
         Table(["dtype", "Unit", "With", "TFLOPS", *parts.CEILING_HEADER], cells, 3).trimmed(),
         *parts.ceiling_note(result),
     ]
+    if any(row["params"]["unit"] == SPARSE_TENSOR_CORE and row["tflops"] for row in rows):
+        blocks.append(Sentence(SPARSE_NOTE))
     if own := sorted({row["params"].get("kernel") or "cublas" for row in rows} - {"cublas"}):
         blocks.append(Sentence(f"* gpubench's own {' or '.join(own)} kernel beat cuBLAS."))
     if any(row.get("lower_bound") for row in rows):

@@ -50,29 +50,51 @@ GB_LAUNCHER gb_launch_fma(cudaStream_t stream, gb_format format, const gb_fma_la
     return standin_launch(stream, multiply_add, &job, sizeof job, loop_s(passes));
 }
 
+/* Row `row` of a sparse A, with its zeros. Each piece is an element, or half of one in tf32. */
+static void unpack_row(const gb_tensor_loop *loop, int row, char *whole) {
+    const gb_tensor_operands *all = loop->operands;
+    size_t piece = gb_format_bytes(GB_DTYPES[loop->dtype].input) == 1 ? 1 : 2;
+    memset(whole, 0, GB_TENSOR_ROW_BYTES);
+    for (size_t four = 0; four < GB_TENSOR_ROW_BYTES / (4 * piece); four++) {
+        size_t pattern = all->metadata[row][four / 2] >> (four % 2 * 4) & 0xf;
+        size_t first = pattern % 4;
+        size_t second = pattern / 4;
+        bool splits = loop->dtype == GB_DTYPE_TF32 && pattern != 0x4 && pattern != 0xe;
+        if (first >= second || splits) {
+            standin_mistake("the sparse metadata 0x%zx is undefined", pattern);
+        }
+        memcpy(whole + (4 * four + first) * piece, all->a[row] + 2 * four * piece, piece);
+        memcpy(whole + (4 * four + second) * piece, all->a[row] + (2 * four + 1) * piece, piece);
+    }
+}
+
 static void multiply_tiles(void *argument) {
     const gb_tensor_loop *loop = argument;
     gb_format format = GB_DTYPES[loop->dtype].input;
-    const char (*rows)[GB_TENSOR_ROW_BYTES] = loop->operands;
+    const gb_tensor_operands *all = loop->operands;
+    int64_t repeats = gb_tensor_repeats(loop->dtype, loop->sparse);
     for (int index = 0; index < loop->blocks * GB_TENSOR_THREADS; index++) {
         int thread = index % GB_TENSOR_THREADS;
+        char a[GB_TENSOR_ROW_BYTES];
+        memcpy(a, all->a[gb_tensor_row(thread)], sizeof a);
+        if (loop->sparse) {
+            unpack_row(loop, gb_tensor_row(thread), a);
+        }
         double sum = 0;
         for (int tile = 0; tile < GB_TENSOR_TILES; tile++) {
-            const char *b = rows[GB_TENSOR_A_ROWS + 8 * tile + gb_tensor_column(thread)];
+            const char *b = all->b[8 * tile + gb_tensor_column(thread)];
             for (int64_t at = 0; at < GB_TENSOR_ROW_BYTES; at += gb_format_bytes(format)) {
-                sum += gb_format_load(format, rows[gb_tensor_row(thread)] + at) *
-                       gb_format_load(format, b + at);
+                sum += gb_format_load(format, a + at) * gb_format_load(format, b + at);
             }
         }
-        int64_t products = standin_done((int64_t)loop->passes * gb_tensor_repeats(loop->dtype));
+        int64_t products = standin_done(loop->passes * repeats);
         loop->totals[index] = (gb_tensor_total){sum * (double)products, loop->passes};
     }
 }
 
 static cudaError_t launch_loop(cudaStream_t stream, gb_tensor_loop loop) {
-    int64_t rows = GB_TENSOR_A_ROWS + GB_TENSOR_B_ROWS;
     int64_t threads = (int64_t)loop.blocks * GB_TENSOR_THREADS;
-    loop.operands = standin_reads(loop.operands, rows * GB_TENSOR_ROW_BYTES);
+    loop.operands = standin_reads(loop.operands, sizeof(gb_tensor_operands));
     loop.totals = standin_writes(loop.totals, threads * (int64_t)sizeof *loop.totals);
     return standin_launch(stream, multiply_tiles, &loop, sizeof loop, loop_s(loop.passes));
 }
