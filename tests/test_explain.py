@@ -11,6 +11,7 @@ from gpubench.analysis import datasheets, readings, reasons
 from gpubench.cli import main
 from gpubench.dtypes import GEMM, UNIT_DTYPES
 from gpubench.schema import VERDICTS
+from tests.test_files import recorded
 
 DATA = Path(__file__).parent / "data"
 CASES = json.loads((DATA / "cases.json").read_text())  # the expected answers are model-labelled
@@ -190,3 +191,12 @@ def test_a_faulty_verdict_is_status_1(capsys):
     assert main(["explain", "--gpu", "Tesla", "T4", "--reasons", "0x80"]) == 1
     assert main(["explain", "--on-battery"]) == 0
     assert "Plug it in" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(("early", "words"), [(3, "after the fall"), (10, None)])
+def test_a_burst_says_which_side_of_a_fall_in_the_clock_it_caught(early, words):
+    result = recorded("odd-size")
+    result["clock_samples_mhz"] = [1850] * early + [1710] * (10 - early)
+    result["samples_s"] = [result["median_s"] * 1710 / mhz for mhz in result["clock_samples_mhz"]]
+    found = {each["code"]: each["message"] for each in gpubench.explain(result)["findings"]}
+    assert words in found["clock_fell"] if words else "clock_fell" not in found

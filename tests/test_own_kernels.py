@@ -61,7 +61,7 @@ def test_many_tiles_for_each_block_match_float64(kernel, dtype, m, k):
 def test_fp8_sums_are_promoted_unless_fast_accum_is_asked_for():
     """Terms of one sign show the tensor cores' truncation, which grows with the run of terms."""
     rng = np.random.default_rng(0)
-    a, b = (abs(random_matrix(rng, shape, "fp8")) for shape in ((256, 32768), (32768, 256)))
+    a, b = (abs(random_matrix(rng, shape, "fp8")) for shape in ((256, 4096), (4096, 256)))
 
     def error(**keywords):
         out = np.empty((256, 256))

@@ -26,7 +26,7 @@ static bool enqueue(void *state, int64_t piece) {
     const peak_fma *self = state;
     const gb_device *device = self->device;
     GB_CUDA(device->context, gb_launch_fma(device->stream, self->format, self->lanes, self->passes,
-                                           device->sm_count, self->sums));
+                                           (int)(self->threads / GB_FMA_THREADS), self->sums));
     return true;
 }
 
@@ -49,7 +49,8 @@ static bool setup(gb_run *run, void *state) {
     for (int lane = 0; lane < GB_FMA_LANES; lane++) {
         lanes[lane] = lane_after(self->format, lane, 0);
     }
-    self->threads = (int64_t)device->sm_count * GB_FMA_THREADS;
+    self->threads =
+        device->sm_count * gb_max(device->threads_per_sm / GB_FMA_THREADS, 1) * GB_FMA_THREADS;
     void *memory = NULL;
     GB_TRY(gb_run_phase(run, "allocation") &&
            device->ops->alloc(device, (int64_t)sizeof lanes + self->threads * 8, &memory));

@@ -76,7 +76,8 @@ __global__ void __launch_bounds__(GB_TENSOR_THREADS, 1) wgmma_loop(gb_tensor_loo
             drawn[group][done % 2] = next;
         }
         warp_group_barrier(1 + group);
-        ticket = drawn[group][done % 2];
+        // With the loop known to be uniform, no descriptor is moved between two instructions.
+        ticket = __shfl_sync(~0U, drawn[group][done % 2], 0);
     }
     loop.totals[blockIdx.x * GB_TENSOR_THREADS + thread] = total.after(done);
 #endif

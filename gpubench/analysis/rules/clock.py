@@ -1,5 +1,8 @@
 """Rules about why the clock is where it is."""
 
+from statistics import median_low
+
+from gpubench import units
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import SET_BY_USER, THERMAL, Reason
@@ -138,6 +141,25 @@ def power_cap(e: Evidence) -> Outcome:
     other = power_brake(e) or thermal(e) or e.on_battery or e.flagged(SET_BY_USER)
     cause = None if other or e.light or _is_stuck(e) else _inferred_cap(e)
     return (NORMAL, f"{cause} likely caused throttling{_at_clock(e)}.", advice) if cause else None
+
+
+@CLOCK.rule(applies=lambda e: e.burst and e.row.get("flops") and not (e.light or e.chosen))
+def clock_fell(e: Evidence) -> Outcome:
+    """The median of such a burst jumps from run to run, with the moment at which the clock fell."""
+    clocks = e.row.get("clock_samples_mhz") or [None]
+    samples = [(mhz, s) for mhz, s in zip(clocks, e.row["samples_s"], strict=False) if mhz]
+    if not samples:
+        return None
+    (first_mhz, first_s), (last_mhz, last_s) = samples[0], median_low(samples[len(samples) // 2 :])
+    if last_mhz > limits.CLOCK_DOWN * first_mhz:
+        return None
+    first, last = (units.rate(e.row["flops"] / s / 1e12, e.dtype) for s in (first_s, last_s))
+    caught = "after" if e.row["median_s"] > (first_s + last_s) / 2 else "before"
+    message = (
+        f"The clock fell during the burst, from {first_mhz:.0f} MHz ({first}) to {last_mhz:.0f} "
+        f"({last}). The median is from {caught} the fall."
+    )
+    return NORMAL, message, "`gpubench sustain` gives the settled rate."
 
 
 @CLOCK.rule(applies=lambda e: not e.light, supersedes=EXPLAINS, prefers=lambda e: not e.burst)
