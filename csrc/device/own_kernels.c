@@ -77,11 +77,11 @@ static bool open_engine(gb_device *device, gb_dtype dtype, gb_params *params, gb
     gb_code code = {0};
     GB_TRY(gb_gpu_probe_code(device, &code));
     if (!runs(kernel, code)) {
-        return GB_FAIL(
-            device->context, GB_ERROR_UNSUPPORTED,
-            "the %s kernel needs a GPU and a build for %s, and this GPU is %d.%d; use a lower rung",
-            name, kernel->capability == 90 ? "Hopper (9.0)" : "Ampere (8.0) or later",
-            device->capability / 10, device->capability % 10);
+        return GB_FAIL(device->context, GB_ERROR_UNSUPPORTED,
+                       "the %s kernel needs a GPU and a build for %s, and this GPU is %d.%d; %s",
+                       name, kernel->capability == 90 ? "Hopper (9.0)" : "Ampere (8.0) or later",
+                       device->capability / 10, device->capability % 10,
+                       dtype == GB_DTYPE_FP8 ? "leave kernel out" : "use a lower rung");
     }
     return open_rung(device, kernel, self);
 }

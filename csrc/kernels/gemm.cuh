@@ -18,7 +18,7 @@ __device__ inline uint2 tile_in_bands(unsigned tile, unsigned down, unsigned acr
     constexpr unsigned BAND = 8;
     unsigned band = tile / (across * BAND);
     unsigned within = tile - band * BAND * across;
-    unsigned height = min(down - band * BAND, BAND);
+    unsigned height = down - band * BAND < BAND ? down - band * BAND : BAND;
     unsigned column = band % 2 ? across - 1 - within / height : within / height;
     return {band * BAND + within % height, column};
 }
@@ -82,5 +82,9 @@ template <int GROUPS_LEFT> __device__ void await_copies() {
 #if __CUDA_ARCH__ >= 800
     asm volatile("cp.async.wait_group %0;" ::"n"(GROUPS_LEFT) : "memory");
 #endif
-    asm volatile("bar.sync 0;" ::: "memory"); // which, unlike __syncthreads, warps may reach apart
+#if __CUDA_ARCH__ >= 700
+    asm volatile("barrier.sync 0;" ::: "memory"); // warps may reach it at different places
+#else
+    __syncthreads();
+#endif
 }

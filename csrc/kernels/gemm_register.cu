@@ -139,13 +139,14 @@ __global__ void __launch_bounds__(THREADS, 2) register_tiles(gb_gemm_job job) {
     fragments[0].read(a_tiles + row_quad, b_tiles + column_quad);
 
     float sums[4 * COLUMN_QUADS][4 * ROW_QUADS] = {};
-    if (tile.row + warp / WARPS_ACROSS * WARP_SIDE >= job.m ||
-        tile.column + warp % WARPS_ACROSS * WARP_SIDE >=
-            job.n) { // beyond the edge, a warp only copies
+    bool beyond_edge = tile.row + int64_t{warp / WARPS_ACROSS} * WARP_SIDE >= job.m ||
+                       tile.column + int64_t{warp % WARPS_ACROSS} * WARP_SIDE >= job.n;
+    if (HAS_ASYNC_COPY && beyond_edge) { // this warp only copies
         for (int stage = 0; k_left > -STAGES * DEPTH; stage = (stage + 1) % STAGES) {
             await_copies<STAGES - 2>();
             copy(stage);
         }
+        await_copies<0>();
         return;
     }
 #pragma unroll 1
@@ -164,6 +165,7 @@ __global__ void __launch_bounds__(THREADS, 2) register_tiles(gb_gemm_job job) {
                           b_tiles + stage * DEPTH * LINE + column_quad);
         fragments[1].multiply(sums);
     }
+    await_copies<0>(); // of zeros, which must not outlive the block
 
 #pragma unroll
     for (int j = 0; j < 4 * COLUMN_QUADS; j++) {

@@ -73,6 +73,10 @@ __device__ void produce(const maps &maps, const schedule &plan, slot<ROWS> next)
                      next.full());
         }
     });
+    // The other block's last signals must land while this one is still there.
+    for (int stage = 0; stage < slot<ROWS>::STAGES; stage++, next.advance()) {
+        barrier_wait(next.empty(), next.parity ^ 1);
+    }
 }
 
 // Multiplies a tile, and calls `meanwhile` during each step.

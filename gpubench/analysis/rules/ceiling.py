@@ -99,7 +99,8 @@ def unknown_chip(e: Evidence) -> Outcome:
     return None if e.chip else (UNKNOWN, message, "Compare them with the card's datasheet.")
 
 
-@CEILINGS.rule(applies=lambda e: (e.noise or 0) > limits.NOISY)
+# Work that is sampled until it is stable says itself how that ended.
+@CEILINGS.rule(applies=lambda e: (e.noise or 0) > limits.NOISY and "stopped_by" not in e.row)
 def noisy_samples(e: Evidence) -> Outcome:
     whose = "The samples" if e.gpu else "The CPU's samples"
     message = f"{whose} vary by {e.noise:.0%}, so the rate is uncertain."
