@@ -77,12 +77,13 @@ template <bool ALIGNED> struct copier {
     __device__ static quad fetch(const float *from, int count) {
         if constexpr (ALIGNED) {
             return count > 0 ? *reinterpret_cast<const quad *>(from) : quad{};
+        } else {
+            quad fetched;
+            for (int lane = 0; lane < 4; lane++) {
+                fetched.lanes[lane] = lane < count ? from[lane] : 0;
+            }
+            return fetched;
         }
-        quad fetched;
-        for (int lane = 0; lane < 4; lane++) {
-            fetched.lanes[lane] = lane < count ? from[lane] : 0;
-        }
-        return fetched;
     }
 };
 
