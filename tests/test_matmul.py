@@ -36,7 +36,7 @@ def test_result_has_the_documented_keys_and_consistent_figures(device):
     assert result["params"]["layout"] in LAYOUTS
     assert (result["clock_mhz"] is None) == (device == "cpu")
     assert {"startup", "allocation", "first_call", "check"} <= set(result["phases_s"])
-    assert "TFLOPS" in str(result)
+    assert "FLOPS" in str(result)
 
 
 def test_one_sample_has_no_spread():

@@ -308,3 +308,9 @@ def test_a_moment_of_load_is_not_normal(standin, brief):
     result = gpubench.sustain(0.001)
     assert result["verdict"] != "normal"
     assert "short_load" in codes(result)
+
+
+def test_a_lone_rate_without_a_ceiling_is_not_normal(standin):
+    result = gpubench.matmul(32, 1, device="gpu")
+    assert (result["verdict"], result["findings"]) == ("unknown", [])
+    assert codes(gpubench.explain(result)) == ["not_judged"]

@@ -55,7 +55,7 @@ def _can_judge(e: Evidence) -> bool:
     share = max(e.share or 0, 0 if e.live and e.may_be_cached else e.memory_share or 0)
     if e.light and e.live:
         return share >= limits.NEAR_A_ROOF
-    readings = e.clock_share or e.reasons is not None
+    readings = (e.clock_share or e.reasons is not None) and not e.tflops  # a rate needs a ceiling
     return bool(share or (readings and not e.flagged(Reason.GPU_IDLE)))
 
 

@@ -1,5 +1,6 @@
 """Rules about a rate that is above its ceiling, or far below it for no known reason."""
 
+from gpubench import kinds
 from gpubench.analysis import thresholds as limits
 from gpubench.analysis.evidence import Evidence
 from gpubench.analysis.reasons import Reason
@@ -93,7 +94,7 @@ def unexplained(e: Evidence) -> Outcome:
     return UNKNOWN, f"{message}, and nothing known explains that.", advice
 
 
-@CEILINGS.rule(applies=lambda e: e.gpu and e.tflops and not e.light)
+@CEILINGS.rule(applies=lambda e: e.gpu and e.tflops and kinds.of(e.result).gives_verdict)
 def unknown_chip(e: Evidence) -> Outcome:
     message = "gpubench has no ceilings for this chip, so its rates of arithmetic are not judged."
     return None if e.chip else (UNKNOWN, message, "Compare them with the card's datasheet.")
