@@ -97,27 +97,47 @@ def rows(names: str, params: Spec, more: Spec | None = None) -> Spec:
     return ON_DEVICE | {"results": [row], "system": SYSTEM}
 
 
-def _first(faults: Any) -> str | None:
-    return next(filter(None, faults), None)
-
-
 def _object(spec: Spec) -> Check:
     # The last mention of a key wins, so that a kind can narrow what a shared spec allows.
-    words = [(word, checker(value)) for keys, value in spec.items() for word in keys.split()]
-    named = {word.rstrip("?*"): (word[-1], test) for word, test in words}
+    named = {word.rstrip("?*"): (word[-1], v) for keys, v in spec.items() for word in keys.split()}
+    fields = [(key, mark, checker(v), *_bounds(v)) for key, (mark, v) in named.items()]
 
     def check(value: Any) -> str | None:
         if not isinstance(value, dict):
             return " is not an object"
-        for key, (mark, test) in named.items():
-            if (item := value.get(key)) is not None:
-                if fault := test(item):
-                    return f".{key}{fault}"
-            elif mark != "*" and not (mark == "?" and key in value):
-                return f" lacks '{key}'"
+        for key, mark, test, least, most in fields:
+            item = value.get(key)
+            if type(item) is float and least <= item <= most:
+                continue
+            if item is None:
+                if mark != "*" and not (mark == "?" and key in value):
+                    return f" lacks '{key}'"
+            elif fault := test(item):
+                return f".{key}{fault}"
         return None
 
     return check
+
+
+def _list(spec: list[Any]) -> Check:
+    test, nulls, (least, most) = checker(spec[0]), None in spec, _bounds(spec[0])
+
+    def check(value: Any) -> str | None:
+        if not isinstance(value, list):
+            return " is not a list"
+        for item in value:
+            if type(item) is float and least <= item <= most:
+                continue
+            if (item is not None or not nulls) and (fault := test(item)):
+                return fault
+        return None
+
+    return check
+
+
+def _bounds(spec: Any) -> tuple[float, float]:
+    """The floats that need no call to check them. They are most of a file."""
+    return (float(spec[0]), float(spec[1])) if isinstance(spec, tuple) else (1.0, 0.0)
 
 
 def checker(spec: Any) -> Check:
@@ -127,12 +147,7 @@ def checker(spec: Any) -> Check:
         each = checker([spec[str], None])
         return lambda v: each([*v.values()]) if isinstance(v, dict) else " is not an object"
     if isinstance(spec, list):
-        test, nulls = checker(spec[0]), None in spec
-        return lambda v: (
-            _first(test(item) for item in v if item is not None or not nulls)
-            if isinstance(v, list)
-            else " is not a list"
-        )
+        return _list(spec)
     if isinstance(spec, tuple):
         least, most = spec
         fault = f" is not a number from {least:g} to {most:g}"
