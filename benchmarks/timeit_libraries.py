@@ -1,6 +1,7 @@
 """What `timeit` and `kernel` promise about real PyTorch and CuPy, which the tests never import."""
 
 import sys
+import time
 
 import cupy
 import numpy as np
@@ -121,7 +122,13 @@ def a_function_that_waits_for_another_stream_keeps_its_rate():
 
     streams = torch.cuda.Stream(), torch.cuda.Stream(priority=-1)
     results = [timed_on(s, work) for s in streams for work in (lambda: A @ B, lambda: A[0] + 1)]
-    return all(result["tflops"] for result in results), results[0]
+    return all(result["tflops"] and result["method"] == "host" for result in results), results[0]
+
+
+def a_short_kernel_in_a_slow_call_keeps_its_time():
+    x = torch.zeros(32, device="cuda")
+    alone, result = timed(lambda: x.add_(1)), timed(lambda: (time.sleep(0.005), x.add_(1)))
+    return abs(result["median_s"] - alone["median_s"]) < 1e-6, result
 
 
 def the_current_stream_and_other_tensors_are_untouched():
@@ -157,6 +164,7 @@ def main():
         work_that_keeps_to_the_default_stream_is_counted,
         a_function_that_waits_is_not_captured,
         a_function_that_waits_for_another_stream_keeps_its_rate,
+        a_short_kernel_in_a_slow_call_keeps_its_time,
         the_current_stream_and_other_tensors_are_untouched,
         cupy_is_captured_and_checked,
         work_on_the_cpu_gets_no_rate,

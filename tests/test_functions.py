@@ -2,7 +2,7 @@
 
 import json
 import time
-from ctypes import byref, c_void_p
+from ctypes import byref, c_int, c_void_p
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,8 +31,16 @@ def work(standin, monkeypatch):
         def timed(function=fill, **keywords):
             return gpubench.timeit(function, stream=stream, **QUICK | keywords)
 
+        def is_captured():
+            status = c_int()
+            assert cuda.cudaStreamIsCapturing(stream, byref(status)) == 0
+            return bool(status)
+
         yield SimpleNamespace(
-            fill=fill, timed=timed, wait=lambda: cuda.cudaStreamSynchronize(stream)
+            fill=fill,
+            timed=timed,
+            is_captured=is_captured,
+            wait=lambda: cuda.cudaStreamSynchronize(stream),
         )
         cuda.cudaDeviceSynchronize()
     cuda.cudaStreamDestroy(stream)
@@ -52,8 +60,12 @@ def test_a_function_on_its_own_stream_is_replayed_from_a_graph(work, cache):
 
 
 def test_a_failed_capture_falls_back_to_the_stream(work, monkeypatch):
-    monkeypatch.setenv("STANDIN_FAIL", "cudaStreamEndCapture:901")
-    assert work.timed()["method"] == "stream"
+    def spoils_its_capture():
+        monkeypatch.setenv("STANDIN_FAIL", "cudaStreamEndCapture:901" if work.is_captured() else "")
+        work.fill()
+
+    result = work.timed(spoils_its_capture)
+    assert (result["method"], "overhead_s" in result) == ("stream", True)
 
 
 def test_a_function_that_launches_nothing_has_no_rate(gpu):
@@ -71,6 +83,12 @@ def test_kernels_that_are_waited_for_on_another_stream_keep_their_rate(work):
     result = gpubench.timeit(lambda: (work.fill(), work.wait()), bytes=MB, **QUICK)
     assert result["gbps"] == pytest.approx(MB / result["median_s"] / 1e9)
     assert codes(result) & {"other_stream", "no_gpu_work"} == {"other_stream"}
+
+
+def test_short_kernels_in_a_slow_call_are_timed_on_their_stream(work, monkeypatch):
+    monkeypatch.delenv("STANDIN_TICK_S")  # that clock does not see Python's sleep
+    result = work.timed(lambda: (time.sleep(0.003), work.fill(MB // 2)))
+    assert (result["timed_by"], result["launch_bound"]) == ("device", True)
 
 
 def test_a_rate_too_fast_for_fp32_names_the_dtype(work):

@@ -118,6 +118,18 @@ def test_work_that_is_waited_for_on_another_stream_keeps_its_rate(driver):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("host_s", [0.003, 0.06])
+def test_a_short_kernel_in_a_slow_call_is_seen_on_its_stream(driver, host_s):
+    def function():
+        time.sleep(host_s)
+        driver.fill(driver.stream, 2**20)
+
+    result = gpubench.timeit(function, stream=driver.stream, seconds=0.05)
+    assert (result["timed_by"], result["launch_bound"]) == ("device", True)
+    assert gpubench.timeit(function, seconds=0.05)["timed_by"] == "host"
+
+
+@pytest.mark.gpu
 def test_a_long_call_that_only_copies_keeps_its_rate(driver):
     result = gpubench.timeit(lambda: (time.sleep(0.3), driver.read()), bytes=4, seconds=0.1)
     assert (result["launches_nothing"], result["synchronises"]) == (False, True)

@@ -4,8 +4,8 @@
  * gaps between launches stay out. If some of the work is not on that stream, the time is the
  * host's, until the whole GPU is idle.
  * With `graph`, the calls are captured once and replayed, so that nothing lies between the kernels.
- * With `flush_bytes`, that much other memory is written before each call. With either, the cost of
- * timing a sample is measured and taken off.
+ * With `flush_bytes`, that much other memory is written before each call. On the stream, the cost
+ * of timing a sample is measured and taken off.
  * Counted: what the parameters flops and bytes say. The caller checks the answer.
  * Parameters: stream, a handle; 0 is the default stream, which cannot be captured. host_s is
  * how long a call took the host in an earlier run.
@@ -13,6 +13,7 @@
 #include "device/gpu.h"
 #include "measure/calibration.h"
 #include "measure/calls.h"
+#include "measure/sampler.h"
 
 static bool call(void *state, int64_t piece) {
     (void)piece;
@@ -29,17 +30,13 @@ static bool wait_for_all_streams(gb_device *device) {
 enum { MOST_CAPTURED = 250 };
 static const double CAPTURE_S = 0.05;
 
+/* A graph of few calls can be over before the host has queued the next. */
+static const double GRAPH_LEAD_S = 50e-6;
+
 typedef struct {
     gb_run *run;
     gb_device_ops ops;
-    void *other;
-    int64_t other_bytes;
 } user_function;
-
-static bool flush_cache(void *state) {
-    const user_function *self = state;
-    return self->ops.set(&self->run->device, self->other, 1, self->other_bytes);
-}
 
 static bool study_calls(gb_run *run) {
     gb_call_profile profile = {0};
@@ -52,14 +49,6 @@ static bool study_calls(gb_run *run) {
     gb_record_set_flag(run->report, "launches_nothing", profile.is_idle);
     gb_record_set_text(run->report, "timed_by", profile.elsewhere ? "host" : "device");
     return true;
-}
-
-static bool make_cold(gb_run *run, user_function *self) {
-    gb_device *device = &run->device;
-    run->job.reset = flush_cache;
-    return gb_device_require(device, (double)self->other_bytes, 0) &&
-           gb_run_phase(run, "allocation") &&
-           device->ops->alloc(device, self->other_bytes, &self->other);
 }
 
 /* The calibration captures a graph, so it runs on the run's own stream. */
@@ -78,7 +67,6 @@ static bool setup(gb_run *run, void *state) {
     }
     *self = (user_function){.run = run, .ops = *run->device.ops};
     self->ops.wait = wait_for_all_streams;
-    self->other_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
     run->device.ops = &self->ops;
     cudaStream_t own = run->device.stream;
     int64_t handle = gb_params_integer(&run->params, "stream", 0);
@@ -87,13 +75,16 @@ static bool setup(gb_run *run, void *state) {
     run->job.enqueue = call;
     double host_s = gb_params_real(&run->params, "host_s", 0);
     run->job.most_runs = (int64_t)fmax(fmin(CAPTURE_S / host_s, MOST_CAPTURED), 1);
+    run->job.lead_s = GRAPH_LEAD_S / (double)run->job.most_runs;
     run->flops = gb_params_real(&run->params, "flops", NAN);
     run->bytes = gb_params_real(&run->params, "bytes", NAN);
     bool graph = gb_params_flag(&run->params, "graph", false);
-    bool cold = self->other_bytes > 0;
-    GB_TRY((graph || study_calls(run)) && (!cold || make_cold(run, self)));
-    bool has_overhead = graph || (cold && run->job.timing != GB_TIME_HOST);
-    return !has_overhead || find_overhead(run, own);
+    run->job.flush_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
+    GB_TRY(graph || study_calls(run));
+    GB_TRY(!run->job.flush_bytes ||
+           gb_device_require(&run->device, (double)run->job.flush_bytes, 0));
+    GB_TRY(gb_sampler_allocate_flush(run));
+    return run->job.timing == GB_TIME_HOST || find_overhead(run, own);
 }
 
 const gb_benchmark GB_USER_FUNCTION = {

@@ -11,25 +11,18 @@
  */
 #include "device/module.h"
 #include "measure/calibration.h"
+#include "measure/sampler.h"
 
 enum { OFFSET, BYTES, ON_HOST, ON_GPU, ORIGINAL, PER_ARRAY };
 
 typedef struct {
     gb_module_launch launch;
-    void *other;
-    int64_t other_bytes;
     bool restores;
 } user_kernel;
 
 static bool enqueue(void *state, int64_t piece) {
     (void)piece;
     return gb_module_enqueue(&((const user_kernel *)state)->launch);
-}
-
-static bool flush_cache(void *state) {
-    const user_kernel *self = state;
-    gb_device *device = self->launch.device;
-    return device->ops->set(device, self->other, 1, self->other_bytes);
 }
 
 static bool read_axes(gb_run *run, const char *key, int64_t axes[3]) {
@@ -98,8 +91,8 @@ static bool setup(gb_run *run, void *state) {
                        PER_ARRAY);
     }
     self->restores = gb_params_flag(&run->params, "restore", false);
-    self->other_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
-    double needed = (double)self->other_bytes;
+    run->job.flush_bytes = gb_params_integer(&run->params, "flush_bytes", 0);
+    double needed = (double)run->job.flush_bytes;
     for (int64_t at = 0; at < arrays.count; at += PER_ARRAY) {
         needed += arrays.values[at + ON_GPU] ? 0 : (double)arrays.values[at + BYTES];
     }
@@ -113,12 +106,7 @@ static bool setup(gb_run *run, void *state) {
            enqueue(self, 0) && move_arrays(run, self, arrays, false));
 
     run->job.enqueue = enqueue;
-    if (self->other_bytes > 0) {
-        run->job.reset = flush_cache;
-        GB_TRY(gb_run_phase(run, "allocation") &&
-               run->device.ops->alloc(&run->device, self->other_bytes, &self->other));
-    }
-    return gb_calibration_lone_launch(run, &run->job.overhead_s);
+    return gb_sampler_allocate_flush(run) && gb_calibration_lone_launch(run, &run->job.overhead_s);
 }
 
 const gb_benchmark GB_USER_KERNEL = {

@@ -115,6 +115,11 @@ bool gb_stopwatch_read(gb_stopwatch *stopwatch, int64_t lap, gb_lap *reading) {
     return true;
 }
 
+uint32_t gb_stopwatch_grids(const gb_stopwatch *stopwatch, int64_t lap) {
+    const lap_slot *slot = &stopwatch->slots[lap % 2];
+    return slot->after->grid - slot->before->grid;
+}
+
 bool gb_stopwatch_pace(gb_stopwatch *stopwatch) {
     gb_device *device = stopwatch->device;
     if (gb_device_is_gpu(device)) {

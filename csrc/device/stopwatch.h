@@ -24,6 +24,10 @@ bool gb_stopwatch_start(gb_stopwatch *stopwatch, int64_t lap, bool on_host, doub
 bool gb_stopwatch_stop(gb_stopwatch *stopwatch, int64_t lap);
 bool gb_stopwatch_read(gb_stopwatch *stopwatch, int64_t lap, gb_lap *reading);
 
+/* For a lap on the GPU that has been read. It is higher than an empty lap's if a kernel was
+ * launched meanwhile on any stream, other than from a graph. */
+uint32_t gb_stopwatch_grids(const gb_stopwatch *stopwatch, int64_t lap);
+
 /* Call it after each piece of a long lap: it keeps at most two in the queue, so that an interrupt
  * has little to wait for. */
 bool gb_stopwatch_pace(gb_stopwatch *stopwatch);

@@ -31,6 +31,9 @@ typedef struct {
     int64_t pieces;
     /* Optional and untimed, before every sample. With it, a sample is always a single run. */
     bool (*reset)(void *state);
+    /* Likewise: this much other memory is written, so that the run finds the cache cold. */
+    int64_t flush_bytes;
+    void *flush_memory;
     gb_timing timing;
     double lead_s; /* for each run, the stream is held back this long while the host queues it */
     int64_t most_runs; /* in a sample; 0 leaves that to the sampler */

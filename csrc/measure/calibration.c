@@ -25,19 +25,15 @@ static bool launch_nothing(void *state, int64_t piece) {
     return true;
 }
 
-static bool reset_as_the_run(void *state) {
-    const gb_job *job = &((const idler *)state)->run->job;
-    return job->reset(job->state);
-}
-
 bool gb_calibration_lone_launch(gb_run *run, double *overhead_s) {
     idler self = {.run = run};
     gb_job among_many = {.state = &self, .enqueue = launch_nothing, .pieces = 1};
     gb_job alone = among_many;
-    alone.reset = run->job.reset ? reset_as_the_run : NULL;
+    alone.flush_bytes = run->job.flush_bytes;
+    alone.flush_memory = run->job.flush_memory;
     alone.timing = run->job.timing;
-    /* The run's samples are long enough for the host to stay ahead, and so is a reset. */
-    alone.lead_s = run->job.reset ? fmin(run->job.lead_s, LAUNCH_S) : LAUNCH_S;
+    /* The run's samples are long enough for the host to stay ahead, and so is a flush. */
+    alone.lead_s = alone.flush_bytes ? fmin(run->job.lead_s, LAUNCH_S) : LAUNCH_S;
     double each_s = 0;
     double alone_s = 0;
     GB_TRY(gb_run_phase(run, "calibration") &&

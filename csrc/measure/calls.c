@@ -2,8 +2,6 @@
 
 #include "base/clock.h"
 #include "device/gpu.h"
-#include "kernels/stamp.h"
-#include "measure/sampler.h"
 
 #include <stdatomic.h>
 
@@ -17,10 +15,16 @@ static const double LONG_CALL_S = 0.05;
 /* A kernel holds the stream, and must stay clear of a display's watchdog. */
 static const double LONGEST_LEAD_S = 0.25;
 
-/* Two events with nothing between them are this far apart at most, and the least kernel adds more
- * than the second figure. */
-static const double EMPTY_LAP_S = 4e-6;
+/* Each kernel adds more than this to a lap, and many cards round a lap to the second figure. */
 static const double LEAST_KERNEL_S = 0.4e-6;
+static const double EVENT_TICK_S = 1.1e-6;
+
+static bool make_calls(const gb_job *job, int64_t calls) {
+    for (int64_t call = 0; call < calls; call++) {
+        GB_TRY(job->enqueue(job->state, 0));
+    }
+    return true;
+}
 
 /* The least of a few tries, each from an idle GPU. */
 static bool time_on_host(gb_run *run, int64_t calls, int tries, gb_call_profile *profile) {
@@ -28,9 +32,7 @@ static bool time_on_host(gb_run *run, int64_t calls, int tries, gb_call_profile 
     for (int i = 0; i < tries; i++) {
         GB_CUDA(&run->context, cudaDeviceSynchronize());
         double started_s = gb_clock_now_s();
-        for (int64_t call = 0; call < calls; call++) {
-            GB_TRY(run->job.enqueue(run->job.state, 0));
-        }
+        GB_TRY(make_calls(&run->job, calls));
         profile->host_s = fmin(profile->host_s, (gb_clock_now_s() - started_s) / (double)calls);
         GB_CUDA(&run->context, cudaDeviceSynchronize());
         profile->wall_s = fmin(profile->wall_s, (gb_clock_now_s() - started_s) / (double)calls);
@@ -39,60 +41,72 @@ static bool time_on_host(gb_run *run, int64_t calls, int tries, gb_call_profile 
     return true;
 }
 
-/* Makes a call while the stream is held: for a fixed time and never until a signal, so waiting
- * cannot deadlock. The stamps around it count its launches, and one more shows what none counts. */
-static bool call_while_held(gb_run *run, int tries, gb_call_profile *profile) {
-    gb_device *device = &run->device;
-    double hold_s = fmin(2 * profile->host_s + 2e-3, LONGEST_LEAD_S);
-    gb_stamp read[3];
-    gb_stamp *stamps = NULL;
-    cudaEvent_t released = NULL;
-    GB_TRY(device->ops->alloc(device, sizeof read, (void **)&stamps) &&
-           gb_gpu_create_event(device, &released));
-    profile->waits = true;
-    for (int i = 0; i < tries && profile->waits; i++) {
-        GB_CUDA(&run->context, gb_launch_stamp(device->stream, stamps, 1, 0));
-        GB_CUDA(&run->context, gb_launch_stamp(device->stream, stamps + 1, 1, (int)(1e9 * hold_s)));
-        GB_CUDA(&run->context, cudaEventRecord(released, device->stream));
-        GB_TRY(run->job.enqueue(run->job.state, 0));
-        cudaError_t status = cudaEventQuery(released);
-        GB_TRY(status == cudaErrorNotReady ||
-               gb_runtime_check(&run->context, status, "cudaEventQuery"));
-        profile->waits = status == cudaSuccess;
-        GB_CUDA(&run->context, gb_launch_stamp(device->stream, stamps + 2, 1, 0));
-        GB_CUDA(&run->context, cudaDeviceSynchronize());
-    }
-    GB_TRY(device->ops->download(device, read, stamps, sizeof read));
-    profile->launches = read[2].grid - read[1].grid > read[1].grid - read[0].grid;
-    return true;
-}
-
 typedef struct {
     atomic_bool is_open;
     double deadline_s;
 } gate;
 
+/* The deadline keeps a call that waits for the stream from a deadlock. */
 static void wait_at_gate(void *argument) {
     gate *self = argument;
     while (!atomic_load(&self->is_open) && gb_clock_now_s() < self->deadline_s) {
-        gb_clock_sleep(1e-3);
+        gb_clock_sleep(100e-6);
     }
 }
 
-/* A call that outlasts a kernel's hold seems to wait, even if it never uses the GPU. A function on
- * the host can hold the stream for longer, and lets go as soon as the call is over. */
-static bool find_if_long_call_is_empty(gb_run *run, double host_s, bool *is_empty) {
+typedef struct {
+    double lap_s;
+    uint32_t grids;
+    bool waited; /* the calls outlasted the hold each time */
+} held_calls;
+
+/* Makes the calls while the stream is held, for `hold_s` at most. This is the least of a few tries,
+ * each from an idle GPU, since work on another stream can stretch even an empty lap. */
+static bool time_on_stream(gb_run *run, int64_t calls, int tries, double hold_s,
+                           held_calls *least) {
     gate *held = gb_context_alloc(&run->context, 1, sizeof *held);
     GB_TRY(held);
-    held->deadline_s = gb_clock_now_s() + 2 * host_s;
-    GB_CUDA(&run->context, cudaLaunchHostFunc(run->device.stream, wait_at_gate, held));
-    bool queued = gb_stopwatch_start(run->stopwatch, 0, false, 0) &&
-                  run->job.enqueue(run->job.state, 0) && gb_stopwatch_stop(run->stopwatch, 0);
-    bool waited = gb_clock_now_s() >= held->deadline_s;
-    atomic_store(&held->is_open, true);
-    gb_lap lap = {0};
-    GB_TRY(queued && gb_stopwatch_read(run->stopwatch, 0, &lap));
-    *is_empty = !waited && lap.elapsed_s < EMPTY_LAP_S + LEAST_KERNEL_S;
+    *least = (held_calls){.lap_s = INFINITY, .grids = UINT32_MAX, .waited = true};
+    for (int i = 0; i < tries; i++) {
+        GB_CUDA(&run->context, cudaDeviceSynchronize());
+        atomic_store(&held->is_open, false);
+        held->deadline_s = gb_clock_now_s() + hold_s;
+        GB_CUDA(&run->context, cudaLaunchHostFunc(run->device.stream, wait_at_gate, held));
+        bool queued = gb_stopwatch_start(run->stopwatch, 0, false, 0) &&
+                      make_calls(&run->job, calls) && gb_stopwatch_stop(run->stopwatch, 0);
+        least->waited = least->waited && gb_clock_now_s() >= held->deadline_s;
+        atomic_store(&held->is_open, true);
+        gb_lap lap = {0};
+        GB_TRY(queued && gb_stopwatch_read(run->stopwatch, 0, &lap));
+        least->lap_s = fmin(least->lap_s, lap.elapsed_s);
+        least->grids = (uint32_t)gb_min(least->grids, gb_stopwatch_grids(run->stopwatch, 0));
+        GB_TRY(gb_context_poll(&run->context));
+    }
+    return true;
+}
+
+static double time_to_queue_s(const gb_call_profile *profile, int64_t calls) {
+    return 2 * profile->host_s * (double)calls + 2e-3;
+}
+
+/* Sets `launches`, `waits` and `stream_s`, and finds whether the stream gets no work at all. */
+static bool study_stream(gb_run *run, int64_t calls, int tries, gb_call_profile *profile,
+                         bool *is_empty) {
+    held_calls none;
+    held_calls made;
+    double hold_s = time_to_queue_s(profile, 1);
+    GB_TRY(time_on_stream(run, 0, TRIES, LONGEST_LEAD_S, &none) &&
+           time_on_stream(run, 1, tries, fmin(hold_s, LONGEST_LEAD_S), &made));
+    profile->launches = made.grids > none.grids;
+    profile->waits = made.waited;
+    /* A long call seems to wait even if it never uses the GPU, which only a longer hold shows. */
+    bool may_be_idle = hold_s > LONGEST_LEAD_S && !profile->launches;
+    GB_TRY((calls == 1 && !may_be_idle) ||
+           time_on_stream(run, calls, tries, time_to_queue_s(profile, calls), &made));
+    double least_work_s = fmax(LEAST_KERNEL_S * (double)calls, EVENT_TICK_S);
+    *is_empty = !made.waited && made.lap_s < none.lap_s + least_work_s;
+    profile->waits = profile->waits && !*is_empty;
+    profile->stream_s = made.lap_s / (double)calls;
     return true;
 }
 
@@ -102,18 +116,12 @@ bool gb_calls_profile(gb_run *run, gb_call_profile *profile) {
     int tries = profile->wall_s < LONG_CALL_S ? TRIES : 1;
     GB_TRY(tries == 1 || time_on_host(run, 1, tries, profile));
     int64_t calls = (int64_t)fmin(ceil(BATCH_S / profile->wall_s), MOST_CALLS);
-    GB_TRY((calls == 1 || time_on_host(run, calls, tries, profile)) &&
-           call_while_held(run, tries, profile));
-
     bool is_empty = false;
-    if (!profile->launches && 2 * profile->host_s > LONGEST_LEAD_S) {
-        GB_TRY(find_if_long_call_is_empty(run, profile->host_s, &is_empty));
-        profile->waits = profile->waits && !is_empty;
-    }
+    GB_TRY((calls == 1 || time_on_host(run, calls, tries, profile)) &&
+           study_stream(run, calls, tries, profile, &is_empty));
+
     job->most_runs = profile->waits ? 0 : calls;
     job->lead_s = profile->waits ? 0 : fmin(2 * profile->host_s + 20e-6, LONGEST_LEAD_S);
-    GB_TRY(is_empty || gb_sampler_median(run, job, calls, tries, &profile->stream_s));
-    is_empty = is_empty || profile->stream_s < EMPTY_LAP_S / (double)calls + LEAST_KERNEL_S;
     double accounted_s =
         calls == 1 ? profile->host_s + profile->stream_s : fmax(profile->host_s, profile->stream_s);
     profile->elsewhere =

@@ -28,8 +28,17 @@ static bool enqueue_runs(void *argument) {
     return true;
 }
 
+bool gb_sampler_allocate_flush(gb_run *run) {
+    gb_job *job = &run->job;
+    return !job->flush_bytes ||
+           (gb_run_phase(run, "allocation") &&
+            run->device.ops->alloc(&run->device, job->flush_bytes, &job->flush_memory));
+}
+
+static bool runs_alone(const gb_job *job) { return job->reset || job->flush_bytes; }
+
 bool gb_sampler_prepare(gb_run *run, const gb_job *job, int64_t runs, gb_sampler *sampler) {
-    *sampler = (gb_sampler){.run = run, .job = *job, .runs = job->reset ? 1 : runs};
+    *sampler = (gb_sampler){.run = run, .job = *job, .runs = runs_alone(job) ? 1 : runs};
     bool replay =
         job->timing == GB_TIME_GRAPH && job->pieces == 1 && gb_device_is_gpu(&run->device);
     return !replay || gb_gpu_capture(&run->device, enqueue_runs, sampler, &sampler->graph);
@@ -39,6 +48,8 @@ static bool queue_lap(const gb_sampler *sampler, int64_t lap) {
     gb_run *run = sampler->run;
     const gb_job *job = &sampler->job;
     GB_TRY(!job->reset || job->reset(job->state));
+    GB_TRY(!job->flush_bytes ||
+           run->device.ops->set(&run->device, job->flush_memory, 1, job->flush_bytes));
     GB_TRY(gb_stopwatch_start(run->stopwatch, lap, job->timing == GB_TIME_HOST,
                               job->lead_s * (double)sampler->runs));
     if (sampler->graph) {
@@ -138,7 +149,7 @@ bool gb_sampler_fit(gb_run *run, const gb_job *job, double sample_s, gb_sampler 
     for (int64_t runs = 1;;) {
         int mark = run->context.resource_count;
         GB_TRY(gb_sampler_prepare(run, job, runs, sampler));
-        if (*run_s > SETTLED_S || job->reset) {
+        if (*run_s > SETTLED_S || runs_alone(job)) {
             return true;
         }
         gb_lap lap = {0};

@@ -12,6 +12,9 @@ typedef struct {
     struct CUgraphExec_st *graph; /* owned by the run's context; NULL if the job is not replayed */
 } gb_sampler;
 
+/* Allocates the `flush_memory` of the run's job, if that has `flush_bytes`. */
+bool gb_sampler_allocate_flush(gb_run *run);
+
 bool gb_sampler_prepare(gb_run *run, const gb_job *job, int64_t runs, gb_sampler *sampler);
 
 /* Runs the job to find how long it takes, and prepares samples of at least about `sample_s`. */
