@@ -98,8 +98,12 @@ def test_expect_from_the_shell(standin, shell):
 
 
 def test_with_no_gpu_it_says_what_it_compiled_for(no_gpu, shell):
+    np.save("x.npy", np.zeros(16))
     for source, words, status, said in (
         (COPY, "--args bf16:16 fp8:16 float:16", 3, "compiles for sm_80"),
+        (COPY, "--args bf16:16 fp8:16 float:16 --expect 0=x.npy", 3, "compiles for sm_80"),
+        (COPY, "--args bf16:16 fp8:16 float:16 --expect 3=x.npy", 2, "args[3], which is not"),
+        (COPY, "--args bf16:16 fp8:16 float:8 --expect 2=x.npy", 2, "has shape (8,)"),
         (CLUSTER, "--args float:1", 3, "compiles for sm_90a"),
         (CLUSTER, "--args float:1 --arch sm_80", 2, "does not compile for sm_80"),
     ):

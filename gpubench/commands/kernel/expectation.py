@@ -36,11 +36,8 @@ def _typical(sizes: Any) -> float:
     return float(min(np.median(values), kept.max(initial=1)))
 
 
-def _error(what: str, got: Any, wanted: Any) -> tuple[float, float]:
-    """The worst element's error, over its own size or the array's typical one; and the
-    tolerance."""
-    narrow = foreign.narrow_name(got)
-    got, wanted = np.asarray(foreign.on_host(got)), foreign.on_host(wanted)
+def _shaped_like(what: str, got: Any, wanted: Any) -> Any:
+    wanted = foreign.on_host(wanted)
     try:
         right = np.asarray(wanted)
         same_size = right.size == got.size
@@ -52,6 +49,15 @@ def _error(what: str, got: Any, wanted: Any) -> tuple[float, float]:
         raise InputError(f"expect gives {shown(wanted)} for {what}; give numbers")
     if not got.size:
         raise InputError(f"{what} is empty, so expect would check nothing")
+    return right
+
+
+def _error(what: str, got: Any, wanted: Any) -> tuple[float, float]:
+    """The worst element's error, over its own size or the array's typical one; and the
+    tolerance."""
+    narrow = foreign.narrow_name(got)
+    got = np.asarray(foreign.on_host(got))
+    right = _shaped_like(what, got, wanted)
     if got.dtype.kind not in "fc":
         return float(np.count_nonzero(got != right)), 0
     usual = TOLERANCES.get(got.real.itemsize, TOLERANCES[8])
@@ -103,16 +109,29 @@ def _by_values(pairs: Iterable[tuple[str, Any, Any]]) -> dict[str, Any]:
     return {"passed": True, "error": error, "tolerance": tolerance, "by": "values"}
 
 
-def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
-    if callable(expect):
-        return _by_function(expect, readable(outputs), "the kernel")
+def _pairs(
+    expect: Mapping[int, Any] | Sequence[Any], outputs: Sequence[Any]
+) -> list[tuple[str, Any, Any]]:
     listed = expect.items() if isinstance(expect, Mapping) else enumerate(expect)
     pairs = [(index, wanted) for index, wanted in listed if wanted is not None]
     for index, _ in pairs:
         is_listed = index in range(-len(outputs), len(outputs))
         if not is_listed or not isinstance(outputs[index], np.ndarray):
             raise InputError(f"expect names args[{index}], which is not an array")
-    return _by_values((f"args[{index}]", outputs[index], wanted) for index, wanted in pairs)
+    return [(f"args[{index}]", outputs[index], wanted) for index, wanted in pairs]
+
+
+def require_fit(expect: Expect | None, outputs: Sequence[Any]) -> None:
+    """What can be said without a launch: that the values name arrays, and have their shapes."""
+    if expect is not None and not callable(expect):
+        for pair in _pairs(expect, outputs):
+            _shaped_like(*pair)
+
+
+def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
+    if callable(expect):
+        return _by_function(expect, readable(outputs), "the kernel")
+    return _by_values(_pairs(expect, outputs))
 
 
 def readable(outputs: Sequence[Any]) -> list[Any]:

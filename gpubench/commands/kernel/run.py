@@ -93,7 +93,8 @@ def kernel(
 
     def compile_only(capabilities: Sequence[str]) -> str:
         built, target = _first_build(code, name, capabilities, _as_text(variants[0]))
-        packing.pack(built, args)
+        packed = packing.pack(built, args, None if expect is None else {})
+        expectation.require_fit(expect, packed.outputs)
         return f"{code.file} compiles for {target}, but"
 
     try:
