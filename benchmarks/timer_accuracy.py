@@ -29,13 +29,17 @@ CASES += [("scale", n) for n in (2**15, 2**21, 2**25, 2**28)]
 MOST_BLOCKS = 1024
 
 
-def cupti_us(call, name, before=lambda: None):
+def durations_us(call, name, before=lambda: None):
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA]) as profile:
         for _ in range(100):
             before()
             call()
         torch.cuda.synchronize()
-    return statistics.median(event.device_time for event in profile.events() if event.name == name)
+    return [event.device_time for event in profile.events() if event.name == name]
+
+
+def cupti_us(*args):
+    return statistics.median(durations_us(*args))
 
 
 class Case:
@@ -58,6 +62,21 @@ class Case:
     def timeit_us(self, cache):
         result = gpubench.timeit(self.call, cache=cache, seconds=0.2)
         return 1e6 * result["median_s"]
+
+    def replayed_us(self):
+        """From one launch's start to the next in a graph, by CUDA events alone."""
+        start, stop = cupy.cuda.Event(), cupy.cuda.Event()
+        with cupy.cuda.Stream() as stream:
+            stream.begin_capture()
+            for _ in range(100):
+                self.call()
+            graph = stream.end_capture()
+            graph.launch()
+            start.record()
+            graph.launch()
+            stop.record()
+            stop.synchronize()
+        return 1e3 * cupy.cuda.get_elapsed_time(start, stop) / 100
 
     def timers_us(self):
         return (
@@ -88,11 +107,23 @@ def disturbance():
     print(f"CUDA events give {alone:.1f} us without the profiler and {watched:.1f} with it.")
 
 
+def scatter(cases, replayed_us):
+    """How far the reference can be trusted, from five runs of it."""
+    peers.header("Kernel", "Replayed, us", "CUPTI's five medians", "Its launches, 10% to 90%")
+    for case, replayed in zip(cases, replayed_us, strict=True):
+        runs = [durations_us(case.call, case.name) for _ in range(5)]
+        ranges = np.percentile(np.median(runs, axis=1), (0, 100)), np.percentile(runs, (10, 90))
+        peers.row(case.name, f"{replayed:.2f}", *("{:.2f} to {:.2f}".format(*r) for r in ranges))
+
+
 def main():
     targets = peers.Targets()
     cases = [Case(*case) for case in CASES]
     timed = [case.timers_us() for case in cases]  # first, as the profiler leaves launches slower
+    longest = cases[-2:]
+    replayed_us = [case.replayed_us() for case in longest]
     disturbance()
+    scatter(longest, replayed_us)
     other = torch.empty(
         2 * gpubench.hardware()["gpus"][0]["l2_bytes"], dtype=torch.int8, device="cuda"
     )
