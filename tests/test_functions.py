@@ -2,7 +2,7 @@
 
 import json
 import time
-from ctypes import byref, c_int, c_void_p
+from ctypes import byref, c_void_p
 from types import SimpleNamespace
 
 import numpy as np
@@ -31,16 +31,8 @@ def work(standin, monkeypatch):
         def timed(function=fill, **keywords):
             return gpubench.timeit(function, stream=stream, **QUICK | keywords)
 
-        def is_captured():
-            status = c_int()
-            assert cuda.cudaStreamIsCapturing(stream, byref(status)) == 0
-            return bool(status)
-
         yield SimpleNamespace(
-            fill=fill,
-            timed=timed,
-            is_captured=is_captured,
-            wait=lambda: cuda.cudaStreamSynchronize(stream),
+            fill=fill, timed=timed, wait=lambda: cuda.cudaStreamSynchronize(stream)
         )
         cuda.cudaDeviceSynchronize()
     cuda.cudaStreamDestroy(stream)
@@ -60,12 +52,8 @@ def test_a_function_on_its_own_stream_is_replayed_from_a_graph(work, cache):
 
 
 def test_a_failed_capture_falls_back_to_the_stream(work, monkeypatch):
-    def spoils_its_capture():
-        monkeypatch.setenv("STANDIN_FAIL", "cudaStreamEndCapture:901" if work.is_captured() else "")
-        work.fill()
-
-    result = work.timed(spoils_its_capture)
-    assert (result["method"], "overhead_s" in result) == ("stream", True)
+    monkeypatch.setenv("STANDIN_FAIL", "cudaStreamEndCapture:901")
+    assert work.timed()["method"] == "stream"
 
 
 def test_a_function_that_launches_nothing_has_no_rate(gpu):

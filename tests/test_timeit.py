@@ -130,6 +130,18 @@ def test_a_short_kernel_in_a_slow_call_is_seen_on_its_stream(driver, host_s):
 
 
 @pytest.mark.gpu
+@pytest.mark.parametrize("own_bytes", [0, 2**20])
+def test_a_slow_call_does_not_hide_work_on_another_stream(driver, own_bytes):
+    def function():
+        time.sleep(0.003)
+        driver.fill(size=own_bytes)
+        for _ in range(10):
+            driver.fill(driver.stream)
+
+    assert gpubench.timeit(function, seconds=0.05)["timed_by"] == "host"
+
+
+@pytest.mark.gpu
 def test_a_long_call_that_only_copies_keeps_its_rate(driver):
     result = gpubench.timeit(lambda: (time.sleep(0.3), driver.read()), bytes=4, seconds=0.1)
     assert (result["launches_nothing"], result["synchronises"]) == (False, True)

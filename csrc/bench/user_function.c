@@ -43,6 +43,10 @@ static bool study_calls(gb_run *run) {
     run->job.timing = GB_TIME_STREAM;
     GB_TRY(gb_calls_profile(run, &profile));
     run->job.timing = profile.elsewhere ? GB_TIME_HOST : GB_TIME_STREAM;
+    if (!profile.elsewhere) { /* this needs no capture, which the caller's threads could spoil */
+        run->job.overhead_s = profile.empty_s;
+        gb_record_set_real(run->report, "overhead_s", profile.empty_s);
+    }
     gb_record_set_real(run->report, "host_s", profile.host_s);
     gb_record_set_real(run->report, "wall_s", profile.wall_s);
     gb_record_set_flag(run->report, "synchronises", profile.waits);
@@ -84,7 +88,8 @@ static bool setup(gb_run *run, void *state) {
     GB_TRY(!run->job.flush_bytes ||
            gb_device_require(&run->device, (double)run->job.flush_bytes, 0));
     GB_TRY(gb_sampler_allocate_flush(run));
-    return run->job.timing == GB_TIME_HOST || find_overhead(run, own);
+    bool cold_on_stream = run->job.flush_bytes && run->job.timing == GB_TIME_STREAM;
+    return !(graph || cold_on_stream) || find_overhead(run, own);
 }
 
 const gb_benchmark GB_USER_FUNCTION = {

@@ -15,6 +15,9 @@ static const double LONG_CALL_S = 0.05;
 /* A kernel holds the stream, and must stay clear of a display's watchdog. */
 static const double LONGEST_LEAD_S = 0.25;
 
+/* The host learns within this time that the GPU is idle. */
+static const double WAKE_S = 30e-6;
+
 /* Each kernel adds more than this to a lap, and many cards round a lap to the second figure. */
 static const double LEAST_KERNEL_S = 0.4e-6;
 static const double EVENT_TICK_S = 1.1e-6;
@@ -60,13 +63,12 @@ typedef struct {
     bool waited; /* the calls outlasted the hold each time */
 } held_calls;
 
-/* Makes the calls while the stream is held, for `hold_s` at most. This is the least of a few tries,
- * each from an idle GPU, since work on another stream can stretch even an empty lap. */
-static bool time_on_stream(gb_run *run, int64_t calls, int tries, double hold_s,
-                           held_calls *least) {
+/* Makes the calls while the stream is held, for `hold_s` at most. The lap is the least of a few
+ * tries, each from an idle GPU, since work on another stream can stretch even an empty lap. */
+static bool time_on_stream(gb_run *run, int64_t calls, int tries, double hold_s, held_calls *seen) {
     gate *held = gb_context_alloc(&run->context, 1, sizeof *held);
     GB_TRY(held);
-    *least = (held_calls){.lap_s = INFINITY, .grids = UINT32_MAX, .waited = true};
+    *seen = (held_calls){.lap_s = INFINITY, .waited = true};
     for (int i = 0; i < tries; i++) {
         GB_CUDA(&run->context, cudaDeviceSynchronize());
         atomic_store(&held->is_open, false);
@@ -74,12 +76,12 @@ static bool time_on_stream(gb_run *run, int64_t calls, int tries, double hold_s,
         GB_CUDA(&run->context, cudaLaunchHostFunc(run->device.stream, wait_at_gate, held));
         bool queued = gb_stopwatch_start(run->stopwatch, 0, false, 0) &&
                       make_calls(&run->job, calls) && gb_stopwatch_stop(run->stopwatch, 0);
-        least->waited = least->waited && gb_clock_now_s() >= held->deadline_s;
+        seen->waited = seen->waited && gb_clock_now_s() >= held->deadline_s;
         atomic_store(&held->is_open, true);
         gb_lap lap = {0};
         GB_TRY(queued && gb_stopwatch_read(run->stopwatch, 0, &lap));
-        least->lap_s = fmin(least->lap_s, lap.elapsed_s);
-        least->grids = (uint32_t)gb_min(least->grids, gb_stopwatch_grids(run->stopwatch, 0));
+        seen->lap_s = fmin(seen->lap_s, lap.elapsed_s);
+        seen->grids = (uint32_t)gb_max(seen->grids, gb_stopwatch_grids(run->stopwatch, 0));
         GB_TRY(gb_context_poll(&run->context));
     }
     return true;
@@ -89,13 +91,13 @@ static double time_to_queue_s(const gb_call_profile *profile, int64_t calls) {
     return 2 * profile->host_s * (double)calls + 2e-3;
 }
 
-/* Sets `launches`, `waits` and `stream_s`, and finds whether the stream gets no work at all. */
+/* Fills in what a held stream shows, and finds whether it gets no work at all. */
 static bool study_stream(gb_run *run, int64_t calls, int tries, gb_call_profile *profile,
                          bool *is_empty) {
     held_calls none;
     held_calls made;
     double hold_s = time_to_queue_s(profile, 1);
-    GB_TRY(time_on_stream(run, 0, TRIES, LONGEST_LEAD_S, &none) &&
+    GB_TRY(time_on_stream(run, 0, TRIES, time_to_queue_s(profile, 0), &none) &&
            time_on_stream(run, 1, tries, fmin(hold_s, LONGEST_LEAD_S), &made));
     profile->launches = made.grids > none.grids;
     profile->waits = made.waited;
@@ -107,7 +109,18 @@ static bool study_stream(gb_run *run, int64_t calls, int tries, gb_call_profile 
     *is_empty = !made.waited && made.lap_s < none.lap_s + least_work_s;
     profile->waits = profile->waits && !*is_empty;
     profile->stream_s = made.lap_s / (double)calls;
+    profile->empty_s = none.lap_s;
     return true;
+}
+
+/* The most `wall_s` that the host and the stream can explain. Many calls overlap with their work,
+ * and a lone call comes before it. */
+static double accounted_s(const gb_call_profile *profile, int64_t calls) {
+    double host_s = profile->host_s;
+    if (calls == 1) {
+        return 1.05 * host_s + 1.25 * profile->stream_s + WAKE_S;
+    }
+    return 1.25 * fmax(host_s, profile->stream_s) + (host_s + WAKE_S) / (double)calls;
 }
 
 bool gb_calls_profile(gb_run *run, gb_call_profile *profile) {
@@ -122,12 +135,8 @@ bool gb_calls_profile(gb_run *run, gb_call_profile *profile) {
 
     job->most_runs = profile->waits ? 0 : calls;
     job->lead_s = profile->waits ? 0 : fmin(2 * profile->host_s + 20e-6, LONGEST_LEAD_S);
-    double accounted_s =
-        calls == 1 ? profile->host_s + profile->stream_s : fmax(profile->host_s, profile->stream_s);
-    profile->elsewhere =
-        is_empty ||
-        profile->wall_s > 1.25 * accounted_s + (profile->host_s + 30e-6) / (double)calls;
+    profile->elsewhere = is_empty || profile->wall_s > accounted_s(profile, calls);
     profile->is_idle = is_empty && !profile->launches &&
-                       profile->wall_s < 1.05 * profile->host_s + 30e-6 / (double)calls;
+                       profile->wall_s < 1.05 * profile->host_s + WAKE_S / (double)calls;
     return true;
 }

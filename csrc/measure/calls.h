@@ -8,6 +8,7 @@ typedef struct {
     double host_s;   /* until a call returns */
     double wall_s;   /* for each of many calls, until the whole GPU is idle */
     double stream_s; /* for each, on the device's stream, with the calls queued beforehand */
+    double empty_s;  /* of a lap with no call in it */
     bool launches;   /* a call launches a kernel on some stream; graphs and copies are not seen */
     bool waits;      /* a call does not return until the GPU has caught up */
     bool elsewhere;  /* some or all of the work is not on the stream */

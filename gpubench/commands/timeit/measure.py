@@ -20,7 +20,7 @@ LONG_CALL_S = 5e-3
 LEAST_SHARE = 0.25
 """Of the time on the stream. A graph saves half on the shortest kernels, so with less it has missed
 the work."""
-MOVED_SHARE = 0.9
+MOVED_SHARE, MOVED_NOISE_S = 0.9, 0.5e-6
 STUDIED = ("host_s", "wall_s", "synchronises", "launches_nothing", "timed_by")
 
 
@@ -62,7 +62,8 @@ class Timer:
                     return False
             if self.is_aside:
                 moved = self.run(GLANCE_S, cache="warm")
-                if not _is_plain(moved) or moved["median_s"] < MOVED_SHARE * queued_s:
+                least_s = MOVED_SHARE * queued_s - MOVED_NOISE_S
+                if not _is_plain(moved) or moved["median_s"] < least_s:
                     return False
             self.graph = True
             replayed_s: float = self.run(GLANCE_S, cache="warm")["median_s"]
