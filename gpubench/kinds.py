@@ -66,6 +66,8 @@ class Command:
     """Keywords that take several words, as one text."""
     lists: Sequence[str] = ()
     """Keywords that take several words, as a list."""
+    repeated: Sequence[str] = ()
+    """Those of them whose flag may be given again, for more."""
     arrays: Sequence[str] = ()
     """Keywords that name a .npy file."""
     status: Callable[[ResultDict], int | None] = lambda result: None

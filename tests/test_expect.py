@@ -71,3 +71,25 @@ def test_noise_in_place_of_zeros_passes_and_a_wrong_value_does_not(name):
 def test_text_is_no_expected_value(dtype):
     with pytest.raises(InputError, match="give numbers"):
         expectation.check({0: "x"}, [np.ones(3, dtype)])
+
+
+@pytest.mark.parametrize("judge", [expectation.check, expectation.require_fit])
+@pytest.mark.parametrize(
+    ("expect", "words"),
+    [
+        ({}, "is empty"),
+        ({0: None}, "is empty"),
+        ({0: (np.ones(3), 1e-3)}, "give one array"),
+        ({0: np.zeros(3, "V2")}, "needs its type"),
+        ({0: np.ones(4)}, "has shape"),
+        *(({index: 1}, "the arrays are 0$") for index in (1, 2, -1, -3, 0.0, "0")),
+    ],
+)
+def test_an_expect_that_fits_no_array(judge, expect, words):
+    with pytest.raises(InputError, match=words):
+        judge(expect, [np.ones(3), 5])
+
+
+def test_a_function_that_returns_an_empty_list_earns_no_pass():
+    with pytest.raises(InputError, match="return its output"):
+        expectation.check_returned([], [], "f")

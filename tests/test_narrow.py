@@ -80,6 +80,8 @@ def test_narrow_arrays_from_the_shell_on_a_real_card(shell):
     words = "--args bf16:x.npy fp8:x.npy float:16 --grid 1 --block 16 --expect"
     assert shell(COPY, f"{words} 2=sum.npy 0=x.npy")[0] == 0
     assert shell(COPY, f"{words} 2=x.npy")[0] == 1
+    np.save("raw.npy", foreign.encoded("bf16", values).view("V2"))
+    assert shell(COPY, f"{words.replace('bf16:x', 'bf16:raw')} 2=sum.npy 0=bf16:raw.npy")[0] == 0
 
 
 def test_expect_from_the_shell(standin, shell):
@@ -89,6 +91,7 @@ def test_expect_from_the_shell(standin, shell):
     assert shell(source, "--args x.npy --expect 0=x.npy")[0] == 1
     for words, said in (
         ("--args x.npy --expect y.npy", "INDEX=FILE.npy"),
+        ("--args x.npy --expect 0=y.npy --expect=-1=x.npy", "twice"),
         ("--args x.npy --expect 0=lost.npy", "lost.npy"),
         ("--args flaot:4", "the types are"),
         ("--args x.npy --arch hopper", "such as sm_90"),
@@ -98,12 +101,17 @@ def test_expect_from_the_shell(standin, shell):
 
 
 def test_with_no_gpu_it_says_what_it_compiled_for(no_gpu, shell):
-    np.save("x.npy", np.zeros(16))
+    np.save("x.npy", np.zeros(16)), np.save("raw.npy", np.zeros(16, "V2"))
     for source, words, status, said in (
         (COPY, "--args bf16:16 fp8:16 float:16", 3, "compiles for sm_80"),
         (COPY, "--args bf16:16 fp8:16 float:16 --expect 0=x.npy", 3, "compiles for sm_80"),
         (COPY, "--args bf16:16 fp8:16 float:16 --expect 3=x.npy", 2, "args[3], which is not"),
         (COPY, "--args bf16:16 fp8:16 float:8 --expect 2=x.npy", 2, "has shape (8,)"),
+        (COPY, "--args bf16:16 fp8:16 float:8 --expect 2=x.npy --expect 0=x.npy", 2, "has shape"),
+        (COPY, "--args bf16:raw.npy fp8:16 float:16 --expect 0=bf16:raw.npy", 3, "compiles for"),
+        (COPY, "--args bf16:16 fp8:16 float:16 --expect 0=raw.npy", 2, "needs its type"),
+        (COPY, "--args raw.npy fp8:16 float:16 --expect 0=x.npy", 2, "needs its type"),
+        (COPY, "--args bf16:16 fp8:raw.npy float:16", 2, "cannot be read as fp8"),
         (CLUSTER, "--args float:1", 3, "compiles for sm_90a"),
         (CLUSTER, "--args float:1 --arch sm_80", 2, "does not compile for sm_80"),
     ):

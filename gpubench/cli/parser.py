@@ -85,6 +85,8 @@ def _add_command(commands: Any, kind: Kind, command: Command) -> None:
         options: dict[str, Any] = {"nargs": "+"} if several else {}
         if parameter.annotation in (bool, bool | None):
             options = {"action": argparse.BooleanOptionalAction}
+        elif name in command.repeated:
+            options["action"] = "extend"
         elif name in command.arrays:
             options = {"metavar": "FILE.npy"}
         parser.add_argument(f"--{name.replace('_', '-')}", help=text.replace("%", "%%"), **options)

@@ -21,6 +21,6 @@ KIND = Kind(
     evidence=work.evidence, rules=(CLOCK, CEILINGS, KERNEL, OWN_CODE),
     command=Command(
         shell.kernel, _OTHERS, several=["name"], lists=["args", "block", "defines", "expect"],
-        reads=shell.files,
+        repeated=["defines", "expect"], reads=shell.files,
     ),
 )  # fmt: skip

@@ -40,13 +40,19 @@ def _shaped_like(what: str, got: Any, wanted: Any) -> Any:
     wanted = foreign.on_host(wanted)
     try:
         right = np.asarray(wanted)
-        same_size = right.size == got.size
-        right = right.reshape(got.shape) if same_size else np.broadcast_to(right, got.shape)
     except ValueError:
-        shapes = f"has shape {got.shape}, and expect gives {np.shape(wanted)}"
-        raise InputError(f"{what} {shapes}") from None
+        raise InputError(f"expect gives {shown(wanted)} for {what}; give one array") from None
     if right.dtype.kind in "OSU" and right.dtype.kind != got.dtype.kind:
         raise InputError(f"expect gives {shown(wanted)} for {what}; give numbers")
+    try:
+        np.result_type(got, right)
+        same_size = right.size == got.size
+        right = right.reshape(got.shape) if same_size else np.broadcast_to(right, got.shape)
+    except TypeError:
+        fix = "a file of bf16 or fp8 needs its type, as in bf16:FILE.npy"
+        raise InputError(f"{what} is {got.dtype}, and expect gives {right.dtype}; {fix}") from None
+    except ValueError:
+        raise InputError(f"{what} has shape {got.shape}, and expect gives {right.shape}") from None
     if not got.size:
         raise InputError(f"{what} is empty, so expect would check nothing")
     return right
@@ -103,8 +109,6 @@ def _by_values(pairs: Iterable[tuple[str, Any, Any]]) -> dict[str, Any]:
                 f"{tolerance:.3g}; for another tolerance, make expect a function"
             )
         judged.append((error, tolerance))
-    if not judged:
-        raise InputError("expect is empty; give it an array's index and values, such as {2: a + b}")
     error, tolerance = max(judged, key=lambda pair: pair[0] / pair[1] if pair[1] else 0)
     return {"passed": True, "error": error, "tolerance": tolerance, "by": "values"}
 
@@ -114,18 +118,21 @@ def _pairs(
 ) -> list[tuple[str, Any, Any]]:
     listed = expect.items() if isinstance(expect, Mapping) else enumerate(expect)
     pairs = [(index, wanted) for index, wanted in listed if wanted is not None]
+    if not pairs:
+        raise InputError("expect is empty; give it an array's index and values, such as {2: a + b}")
+    arrays = [at for at, each in enumerate(outputs) if isinstance(each, np.ndarray)]
     for index, _ in pairs:
-        is_listed = index in range(-len(outputs), len(outputs))
-        if not is_listed or not isinstance(outputs[index], np.ndarray):
-            raise InputError(f"expect names args[{index}], which is not an array")
+        if not isinstance(index, int | np.integer) or not {index, index + len(outputs)} & {*arrays}:
+            known = f"counting from 0, the arrays are {', '.join(map(str, arrays)) or 'none'}"
+            raise InputError(f"expect names args[{shown(index)}], which is not an array; {known}")
     return [(f"args[{index}]", outputs[index], wanted) for index, wanted in pairs]
 
 
 def require_fit(expect: Expect | None, outputs: Sequence[Any]) -> None:
-    """What can be said without a launch: that the values name arrays, and have their shapes."""
+    """What can be said without a launch: that the values name arrays, and fit them."""
     if expect is not None and not callable(expect):
-        for pair in _pairs(expect, outputs):
-            _shaped_like(*pair)
+        for what, got, wanted in _pairs(expect, outputs):
+            _shaped_like(what, foreign.on_host(got), wanted)
 
 
 def check(expect: Expect, outputs: Sequence[Any]) -> dict[str, Any]:
@@ -143,7 +150,7 @@ def check_returned(expect: Any, returned: Any, name: str) -> dict[str, Any]:
     """Several arrays that are returned are held against as many. Values come from `copied`."""
     if callable(expect):
         return _by_function(expect, [returned], name)
-    several = isinstance(returned, list | tuple)
+    several = isinstance(returned, list | tuple) and len(returned) > 0
     if several and (not isinstance(expect, list | tuple) or len(expect) != len(returned)):
         raise InputError(f"{name} returns {len(returned)} values, so expect must list as many")
     pairs = list(zip(returned, expect, strict=True)) if several else [(returned, expect)]

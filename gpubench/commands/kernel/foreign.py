@@ -65,6 +65,12 @@ def encoded(name: str, values: Any) -> Array:
     return records
 
 
+def from_bits(name: str, raw: Array) -> Array:
+    """NumPy saves a type that it does not know as bytes of no type."""
+    records: Array = raw.view(_record(name))
+    return records
+
+
 def on_host(value: Any) -> Any:
     """An array as NumPy's, with narrow floats as float32. Anything else comes back as it is."""
     name = narrow_name(value)

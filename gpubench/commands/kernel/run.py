@@ -65,7 +65,7 @@ def kernel(
         dtype: that of the operations, for their ceiling.
         expect: values by the index of their argument, such as {2: a + b}. A float's error is taken
             relative to its expected size, or to the median of those that are not zero if that is
-            larger. Or a function of all the outputs that returns True or False, or an array of
+            larger. Or a function of all the arguments that returns True or False, or an array of
             them that must all be True. If it returns None, it passes only by not raising, and the
             result says so. Anything else, such as a number, is an error.
         cache: warm, or cold to evict L2 before each launch.
@@ -82,10 +82,10 @@ def kernel(
     if not isinstance(name, str | None):
         raise InputTypeError(f"name must be text, not a {type(name).__name__}; write args=[...]")
     name = name and name.strip()
-    if not isinstance(args, list | tuple) or not (
-        expect is None or callable(expect) or isinstance(expect, Mapping | list | tuple)
-    ):
-        raise InputTypeError("args must be a list, and expect a function or such as {2: a + b}")
+    if not isinstance(args, list | tuple):
+        raise InputTypeError(f"args must be a list, not {type(args).__name__}")
+    if not (expect is None or callable(expect) or isinstance(expect, Mapping | list | tuple)):
+        raise InputTypeError("expect must be a function, or arrays by index, such as {2: a + b}")
     listed = block if isinstance(block, list | range) else [block]
     blocks = [arguments.dimensions("block", each, MAX_BLOCK_SIZE) for each in listed]
     variants = _variants(defines or {}, len(blocks))
@@ -139,9 +139,8 @@ def kernel(
 def _read_arch(arch: object) -> str:
     found = re.fullmatch(r"(?:sm|compute)?_?(\d{1,2})\.?(\d)a?", str(arch).strip().lower())
     if not found or int(found[1]) < 6:
-        raise InputError(
-            f"arch must be a compute capability such as sm_90 or 8.6, not {shown(arch)}"
-        )
+        allowed = "a compute capability from 6.0 on, such as sm_90 or 8.6"
+        raise InputError(f"arch must be {allowed}, not {shown(arch)}")
     return f"{found[1]}.{found[2]}"
 
 

@@ -45,14 +45,15 @@ def kernel(
         block: the threads, such as 256 or 16x16. Several are swept.
         shared_bytes: dynamic shared memory for each block.
         defines: macros as NAME=VALUE. NAME=A,B sweeps them.
-        expect: what arrays should hold afterwards, as INDEX=FILE.npy. The first argument is 0.
+        expect: what arrays should hold afterwards, as INDEX=FILE.npy or INDEX=TYPE:FILE.npy. The
+            first argument is 0.
     """
     rng = np.random.default_rng(0)
     split = (word.partition("=") for word in defines)
     macros = {macro: _values(macro, values) for macro, _, values in split}
     others["defines"] = {macro: v if v[1:] else v[0] for macro, v in macros.items()}
     values = [_argument(word, rng) for word in args]
-    others["expect"] = dict(map(_expected, expect)) or None
+    others["expect"] = _expected(expect, len(values)) or None
     blocks: Any = list(block) if len(block) > 1 else block[0]
     return run.kernel(Path(file), name, values, grid, blocks, shared_bytes=shared_bytes, **others)
 
@@ -68,15 +69,38 @@ def _values(macro: str, text: str) -> list[str]:
 def files(keywords: Params) -> Iterator[str]:
     """Those that no output may replace."""
     words = [*keywords.get("args", ()), *keywords.get("expect", ())]
-    yield from (keywords["file"], *(re.sub(r"^\w+[:=]", "", word) for word in words))
+    yield keywords["file"]
+    for prefix in (r"^-?\w+[:=]", r"^-?\w+[:=]\w+:"):
+        yield from (re.sub(prefix, "", word) for word in words)
 
 
-def _expected(word: str) -> tuple[int, Any]:
-    if not (found := re.fullmatch(r"(-?\d{1,4})[=:](.+)", word)):
-        raise InputError(
-            f"expect takes INDEX=FILE.npy, such as 2=c.npy, not {arguments.shown(word)}"
-        )
-    return int(found[1]), read_array(found[2])
+def _expected(words: Sequence[str], count: int) -> dict[int, Any]:
+    arrays: dict[int, Any] = {}
+    for word in words:
+        if not (found := re.fullmatch(r"(-?\d{1,4})[=:]((\w+):(.+)|.+)", word)):
+            example = "INDEX=FILE.npy, such as 2=c.npy"
+            raise InputError(f"expect takes {example}, not {arguments.shown(word)}")
+        index = int(found[1])
+        if arrays.keys() & {index, index - count, index + count}:
+            raise InputError(f"expect names args[{index}] twice")
+        name = _type_name(found[3] or "")
+        arrays[index] = _typed_file(found[4], name) if name else read_array(found[2])
+    return arrays
+
+
+def _type_name(word: str) -> str | None:
+    name = TYPE_NAMES.get(word.lower(), word.lower())
+    is_known = name in foreign.NARROW or (name in np.sctypeDict and np.dtype(name).kind in "fiu")
+    return name if is_known else None
+
+
+def _typed_file(path: str, name: str) -> Any:
+    values = read_array(path)
+    if name in foreign.NARROW and values.dtype == f"V{foreign.NARROW[name].bits[1]}":
+        return foreign.from_bits(name, values)
+    if values.dtype.kind not in "biuf":
+        raise InputError(f"{path} holds {values.dtype}, which cannot be read as {name}")
+    return _converted(values, name)
 
 
 def _converted(values: Any, name: str) -> Any:
@@ -90,13 +114,12 @@ def _argument(word: str, rng: np.random.Generator) -> Any:
     if not found:
         allowed = "an array such as float:1e6 or a.npy, or a scalar such as int=5"
         raise InputError(f"an argument is {allowed}, not {arguments.shown(word)}")
-    name = TYPE_NAMES.get(found[1].lower(), found[1].lower())
-    is_narrow = name in foreign.NARROW
-    if not is_narrow and (name not in np.sctypeDict or np.dtype(name).kind not in "fiu"):
+    if not (name := _type_name(found[1])):
         raise InputError(f"{arguments.shown(word)} has an unknown type; the types are {TYPES}")
+    is_narrow = name in foreign.NARROW
     kind = np.dtype("float32" if is_narrow else name)
     if found[3].lower().endswith(".npy"):
-        return _converted(read_array(found[3]), name)
+        return _typed_file(found[3], name)
     if found[2] == "=" and kind.kind == "f":
         return _converted([arguments.real(word, found[3])], name)[0]
     if found[2] == "=":
