@@ -131,6 +131,19 @@ def a_short_kernel_in_a_slow_call_keeps_its_time():
     return abs(result["median_s"] - alone["median_s"]) < 1e-6, result
 
 
+def a_short_kernel_does_not_hide_a_matmul_on_another_stream():
+    x, large, other = torch.zeros(32, device="cuda"), A.repeat(4, 4), torch.cuda.Stream()
+
+    def function(host_s):
+        time.sleep(host_s)
+        x.add_(1)
+        with torch.cuda.stream(other):
+            large @ large
+
+    result = timed(function, sweep={"host_s": [0, 0.003]})
+    return all(row["method"] == "host" for row in result["results"]), result
+
+
 def the_current_stream_and_other_tensors_are_untouched():
     before, kept = torch.cuda.current_stream(), (A + 1).clone()
     result = timed(lambda: (A + 2) * 3 - A, expect=(A + 2) * 3 - A, cache="cold")
@@ -165,6 +178,7 @@ def main():
         a_function_that_waits_is_not_captured,
         a_function_that_waits_for_another_stream_keeps_its_rate,
         a_short_kernel_in_a_slow_call_keeps_its_time,
+        a_short_kernel_does_not_hide_a_matmul_on_another_stream,
         the_current_stream_and_other_tensors_are_untouched,
         cupy_is_captured_and_checked,
         work_on_the_cpu_gets_no_rate,

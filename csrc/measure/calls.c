@@ -44,15 +44,14 @@ static bool time_on_host(gb_run *run, int64_t calls, int tries, gb_call_profile 
     return true;
 }
 
+/* A gate opens at a time and never on a signal, so a call that waits for it cannot deadlock. */
 typedef struct {
-    atomic_bool is_open;
-    double deadline_s;
+    _Atomic double opens_s;
 } gate;
 
-/* The deadline keeps a call that waits for the stream from a deadlock. */
 static void wait_at_gate(void *argument) {
     gate *self = argument;
-    while (!atomic_load(&self->is_open) && gb_clock_now_s() < self->deadline_s) {
+    while (gb_clock_now_s() < atomic_load(&self->opens_s)) {
         gb_clock_sleep(100e-6);
     }
 }
@@ -63,21 +62,25 @@ typedef struct {
     bool waited; /* the calls outlasted the hold each time */
 } held_calls;
 
-/* Makes the calls while the stream is held, for `hold_s` at most. The lap is the least of a few
- * tries, each from an idle GPU, since work on another stream can stretch even an empty lap. */
-static bool time_on_stream(gb_run *run, int64_t calls, int tries, double hold_s, held_calls *seen) {
+/* Makes the calls while the stream is held, for which they have `hold_s`. Work on other streams
+ * would stretch the lap, so the hold goes on until that should be done. The lap is the least of a
+ * few tries. */
+static bool time_on_stream(gb_run *run, const gb_call_profile *profile, int64_t calls, int tries,
+                           double hold_s, held_calls *seen) {
+    double settle_s =
+        fmin(1.25 * (double)calls * (profile->wall_s - profile->host_s), LONGEST_LEAD_S);
     gate *held = gb_context_alloc(&run->context, 1, sizeof *held);
     GB_TRY(held);
     *seen = (held_calls){.lap_s = INFINITY, .waited = true};
     for (int i = 0; i < tries; i++) {
         GB_CUDA(&run->context, cudaDeviceSynchronize());
-        atomic_store(&held->is_open, false);
-        held->deadline_s = gb_clock_now_s() + hold_s;
+        atomic_store(&held->opens_s, gb_clock_now_s() + hold_s);
         GB_CUDA(&run->context, cudaLaunchHostFunc(run->device.stream, wait_at_gate, held));
         bool queued = gb_stopwatch_start(run->stopwatch, 0, false, 0) &&
                       make_calls(&run->job, calls) && gb_stopwatch_stop(run->stopwatch, 0);
-        seen->waited = seen->waited && gb_clock_now_s() >= held->deadline_s;
-        atomic_store(&held->is_open, true);
+        double now_s = gb_clock_now_s();
+        bool waited = now_s >= atomic_exchange(&held->opens_s, queued ? now_s + settle_s : 0);
+        seen->waited = seen->waited && waited;
         gb_lap lap = {0};
         GB_TRY(queued && gb_stopwatch_read(run->stopwatch, 0, &lap));
         seen->lap_s = fmin(seen->lap_s, lap.elapsed_s);
@@ -97,14 +100,14 @@ static bool study_stream(gb_run *run, int64_t calls, int tries, gb_call_profile 
     held_calls none;
     held_calls made;
     double hold_s = time_to_queue_s(profile, 1);
-    GB_TRY(time_on_stream(run, 0, TRIES, time_to_queue_s(profile, 0), &none) &&
-           time_on_stream(run, 1, tries, fmin(hold_s, LONGEST_LEAD_S), &made));
+    GB_TRY(time_on_stream(run, profile, 0, TRIES, time_to_queue_s(profile, 0), &none) &&
+           time_on_stream(run, profile, 1, tries, fmin(hold_s, LONGEST_LEAD_S), &made));
     profile->launches = made.grids > none.grids;
     profile->waits = made.waited;
     /* A long call seems to wait even if it never uses the GPU, which only a longer hold shows. */
     bool may_be_idle = hold_s > LONGEST_LEAD_S && !profile->launches;
     GB_TRY((calls == 1 && !may_be_idle) ||
-           time_on_stream(run, calls, tries, time_to_queue_s(profile, calls), &made));
+           time_on_stream(run, profile, calls, tries, time_to_queue_s(profile, calls), &made));
     double least_work_s = fmax(LEAST_KERNEL_S * (double)calls, EVENT_TICK_S);
     *is_empty = !made.waited && made.lap_s < none.lap_s + least_work_s;
     profile->waits = profile->waits && !*is_empty;
