@@ -65,8 +65,6 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
     static constexpr int SUMS = STRIPS * TOKENS / 2;
     static constexpr int ROUND_TOKENS = TOKENS < 32 ? TOKENS : 32;
     static constexpr int PAIRS = ROUND_TOKENS / 4; // of a lane in a round
-    static constexpr int OWN_TOKENS = (TOKENS + GROUP_THREADS - 1) / GROUP_THREADS; // to prepare
-    static constexpr int PIECE_TOKENS = 16, PIECES = TOKENS / PIECE_TOKENS;
 
     struct alignas(16) shared {
         float factors[TOKENS];
@@ -81,26 +79,18 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
     shared &memory;
     int barrier;
     int thread = static_cast<int>(threadIdx.x % GROUP_THREADS);
-    unsigned long long squares_before[OWN_TOKENS] = {};
 
     __device__ void synchronize() const { meet(GROUP_THREADS, barrier); }
 
-    __device__ void fetch_norms(const unit &of) {
-#pragma unroll
-        for (int i = 0; i < OWN_TOKENS; i++) {
-            int token = min(of.first_token + i * GROUP_THREADS + thread, job.tokens - 1);
-            squares_before[i] = fetch_squares(job, token);
-        }
-    }
-
-    // Once those have been fetched, and the last unit's are no longer needed.
+    // What the ending needs to know of each token.
     __device__ void share_tokens(const unit &of) const {
 #pragma unroll
-        for (int i = 0; i < OWN_TOKENS; i++) {
-            if (int index = i * GROUP_THREADS + thread; index < TOKENS) {
-                memory.factors[index] = norm_factor(job, squares_before[i]);
+        for (int first = 0; first < TOKENS; first += GROUP_THREADS) {
+            if (int index = first + thread; index < TOKENS) {
+                int token = min(of.first_token + index, job.tokens - 1);
+                memory.factors[index] = norm_factor(job, fetch_squares(job, token));
                 if (job.epilogue == GB_EPILOGUE_ROTATE) {
-                    memory.cached[index] = cached_token::of(job.cache, of.first_token + index);
+                    memory.cached[index] = cached_token::of(job.cache, token);
                 }
             }
         }
@@ -192,39 +182,14 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
         memory.squares[thread / 32 * STRIPS + at.strip][token] = squares[0];
     }
 
-    // Calls `each` with a piece's first token as a constant, or with those of all for -1.
-    template <typename Each> static __device__ void for_piece(int piece, Each each) {
-#pragma unroll
-        for (int index = 0; index < PIECES; index++) {
-            if (piece == index || piece < 0) {
-                each(index * PIECE_TOKENS);
-            }
-        }
-    }
-
     __device__ rounds first_round(const unit &of, int group, int strip) const {
         int row = of.first_row + group * ROWS + (thread / 32 * STRIPS + strip) * GB_STRIP_ROWS +
                   thread % 32 / 4 * 2;
         return {strip, row, thread % 4 * 2, row < job.weights.rows ? of.tokens : 0};
     }
 
-    // A piece of what the lane's first strip will add to, laid out as its sums.
-    __device__ void fetch_states(const unit &of, int group, int piece, float *to) const {
-        rounds at = first_round(of, group, 0);
-        unsigned rows = job.weights.rows;
-        const float *states =
-            job.residual.states + int64_t{of.first_token + at.token} * rows + at.row;
-        for_piece(piece, [&](int first) {
-#pragma unroll
-            for (int i = first / 4; i < (first + PIECE_TOKENS) / 4; i++) {
-                float *own = to + i / 2 * 4 + i % 2;
-                load_if(at.has(i), states + token_of(i) * rows, own[0], own[2]);
-            }
-        });
-    }
-
     // No norm comes before such a layer.
-    __device__ void add_to_states(const unit &of, rounds at, const float *sums, bool added) const {
+    __device__ void add_to_states(const unit &of, rounds at, const float *sums) const {
         unsigned rows = job.weights.rows;
         int64_t first = int64_t{of.first_token + at.token} * rows + at.row;
         float *states = job.residual.states + first;
@@ -232,7 +197,7 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
         float2 before[PAIRS] = {};
         auto fetch = [&](int ahead) {
 #pragma unroll
-            for (int i = 0; i < PAIRS && !added; i++) {
+            for (int i = 0; i < PAIRS; i++) {
                 int token = ahead + token_of(i);
                 load_if(at.token + token < at.tokens, states + token * rows, before[i].x,
                         before[i].y);
@@ -316,33 +281,28 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
     }
 
     // SwiGLU ends the most units by far, so it is unrolled.
-    __device__ void gate(const unit &of, const rounds &at, int piece, const float *sums) const {
+    __device__ void gate(const unit &of, const rounds &at, const float *sums) const {
         unsigned width = job.weights.rows / 2;
         int present = at.tokens - at.token;
         uint16_t *to = static_cast<uint16_t *>(job.output) +
                        int64_t{of.first_token + at.token} * width + at.row / 2;
-        for_piece(piece, [&](int first) {
 #pragma unroll
-            for (int token = first; token < first + PIECE_TOKENS; token += 8) {
-                const float *own = sums + (at.strip * TOKENS + token) / 2;
-                auto factor = *reinterpret_cast<const float2 *>(memory.factors + at.token + token);
-                uint32_t both = pack_pair<FORMAT>(swiglu(own[0] * factor.x, own[2] * factor.x),
-                                                  swiglu(own[1] * factor.y, own[3] * factor.y));
-                store_if(token < present, to + token * width, static_cast<uint16_t>(both));
-                store_if(token + 1 < present, to + (token + 1) * width,
-                         static_cast<uint16_t>(both >> 16));
-            }
-        });
+        for (int token = 0; token < TOKENS; token += 8) {
+            const float *own = sums + (at.strip * TOKENS + token) / 2;
+            auto factor = *reinterpret_cast<const float2 *>(memory.factors + at.token + token);
+            uint32_t both = pack_pair<FORMAT>(swiglu(own[0] * factor.x, own[2] * factor.x),
+                                              swiglu(own[1] * factor.y, own[3] * factor.y));
+            store_if(token < present, to + token * width, static_cast<uint16_t>(both));
+            store_if(token + 1 < present, to + (token + 1) * width,
+                     static_cast<uint16_t>(both >> 16));
+        }
     }
 
-    // Or the compiler would work out addresses before the multiplying, which has no registers for
-    // them.
-    __device__ void forget_thread() { asm volatile("" : "+r"(thread)); }
-
-    // `group` is its place among the `groups` of the block. `added` tells that the sums include
-    // the states.
-    __device__ void end(const unit &of, int group, int groups, float *sums, bool added = false) {
-        forget_thread();
+    // `group` is its place among the `groups` of the block.
+    __device__ void end(const unit &of, int group, int groups, float *sums) {
+        // Or the compiler would work out addresses before the multiplying, which has no registers
+        // for them.
+        asm volatile("" : "+r"(thread));
         if constexpr (TOKENS <= 128) {
             if (job.tiling.splits > 1 && !add_up_splits(of.team * groups + group, of.split, sums)) {
                 return;
@@ -353,9 +313,9 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
         for (int strip = 0; strip < STRIPS; strip++) {
             rounds at = first_round(of, group, strip);
             if (job.epilogue == GB_EPILOGUE_SWIGLU) {
-                gate(of, at, -1, sums);
+                gate(of, at, sums);
             } else if (job.epilogue == GB_EPILOGUE_ADD) {
-                add_to_states(of, at, sums, added);
+                add_to_states(of, at, sums);
             } else if (job.epilogue == GB_EPILOGUE_ROTATE) {
                 rotate(of, at, sums);
             } else {

@@ -7,8 +7,7 @@
 //
 // The weights have a producer of their own, which fills the ring without waiting for the last
 // kernel. Two blocks with the same rows may form a cluster, in which each fetches half of the
-// weights for both. The grid is persistent, so the ring never drains. Where the registers allow it,
-// a unit's ending is hidden behind the multiplying.
+// weights for both. The grid is persistent, so the ring never drains.
 //
 // Targets: 90a
 #include "kernels/decoder/tile.cuh"
@@ -27,10 +26,8 @@ template <gb_weights_format WEIGHTS, int TOKENS_> struct variant {
     static constexpr int TOKENS = TOKENS_;
     static constexpr int TILES = gb_wgmma_step_tiles(WEIGHTS, TOKENS);
     static constexpr int TILE_INPUT_BYTES = TOKENS * TILE_ROW_BYTES;
-    // Whether there are registers for a second set of sums.
-    static constexpr bool HAS_SPARE = TOKENS == 128 && tile::BITS == 16;
     // Then the producers are a whole group of four warps, which gives its registers to the others.
-    static constexpr bool IS_LARGE = TOKENS > 128 || HAS_SPARE;
+    static constexpr bool IS_LARGE = TOKENS > 128;
     static constexpr int PRODUCER_THREADS = IS_LARGE ? GROUP_THREADS : 64;
     static constexpr int MOST_THREADS =
         gb_wgmma_most_groups(TOKENS) * GROUP_THREADS + PRODUCER_THREADS;
@@ -157,7 +154,7 @@ template <typename V> struct multiplier {
         return next.stage() + V::TILES * (V::TILE_INPUT_BYTES + of_warp * tile::BYTES);
     }
 
-    template <typename Meanwhile> __device__ void in_place(float *sums, Meanwhile meanwhile) {
+    __device__ void in_place(float *sums) {
 #pragma unroll 1
         for (int step = 0; step < next.plan.units.steps; step++, next.advance()) {
             uint64_t a = tiles_descriptor(tiles_of(warp / 4 * 4));
@@ -170,7 +167,6 @@ template <typename V> struct multiplier {
                                               b + k * WGMMA_SLICE_BYTES / 16, step > 0 || k > 0);
             }
             wgmma_commit();
-            meanwhile(step);
             wgmma_wait<1>();
             release(previous, lane, step > 0 ? blocks : 0);
             previous = next.empty();
@@ -228,10 +224,9 @@ template <typename V> struct multiplier {
         }
     }
 
-    // With 16-bit weights, it calls `meanwhile` with each step that it has queued.
-    template <typename Meanwhile> __device__ void multiply(float *sums, Meanwhile meanwhile) {
+    __device__ void multiply(float *sums) {
         if constexpr (tile::BITS == 16) {
-            in_place(sums, meanwhile);
+            in_place(sums);
         } else {
             unpacking(sums);
         }
@@ -244,106 +239,24 @@ template <typename V> struct multiplier {
     }
 };
 
-template <typename V> struct consumer {
-    static constexpr int SUMS = V::TOKENS / 2;
-
-    const gb_linear_job &job;
-    slot next;
-    int warp;
-    typename V::ending ending;
-
-    __device__ unit unit_at(int index) const {
-        unit own = unit::at(job, next.plan.units, index, rank_in_cluster(job));
-        own.tokens = __shfl_sync(~0U, own.tokens, 0);
-        return own;
-    }
-
-    template <typename Meanwhile> __device__ void multiply(float *sums, Meanwhile meanwhile) {
-        auto blocks = static_cast<unsigned>(job.tiling.cluster);
-        multiplier<V>{next, warp, blocks}.multiply(sums, meanwhile);
-    }
-
-    __device__ void consume(int units) {
-#pragma unroll 1
-        for (int index = first_unit(job); index < units; index += next.plan.clusters) {
-            unit own = unit_at(index);
-            ending.fetch_norms(own);
-            ending.share_tokens(own);
-            float sums[SUMS];
-            multiply(sums, [](int) {});
-            ending.end(own, warp / 4, next.plan.groups, sums);
-        }
-    }
-
-    // The spare registers take the last unit's sums, for SwiGLU to end while the next is
-    // multiplied, or else the states that this unit will add to. A step has time for only a piece
-    // of that.
-    __device__ void consume_with_spare(int units) {
-        constexpr int PIECES = V::ending::PIECES;
-        bool has_time = job.tiling.splits == 1 && next.plan.units.steps > PIECES + 1;
-        bool gates_later = has_time && job.epilogue == GB_EPILOGUE_SWIGLU;
-        bool adds_spare = has_time && job.epilogue == GB_EPILOGUE_ADD;
-        int last_step = has_time ? PIECES + 1 : 0;
-        float spare[SUMS] = {};
-        unit own = {}, before = {};
-#pragma unroll 1
-        for (int index = first_unit(job); index < units; index += next.plan.clusters) {
-            float sums[SUMS];
-            multiply(sums, [&](int step) {
-                if (step > last_step) {
-                    return;
-                }
-                ending.forget_thread();
-                if (step == 0) {
-                    before = own;
-                    own = unit_at(index);
-                    ending.fetch_norms(own);
-                } else if (step <= PIECES && gates_later && before.tokens > 0) {
-                    ending.gate(before, ending.first_round(before, warp / 4, 0), step - 1, spare);
-                } else if (step <= PIECES && adds_spare) {
-                    ending.fetch_states(own, warp / 4, step - 1, spare);
-                }
-                if (step == last_step) {
-                    ending.synchronize();
-                    ending.share_tokens(own);
-                    ending.synchronize();
-                }
-            });
-            if (gates_later && index + next.plan.clusters < units) {
-#pragma unroll
-                for (int i = 0; i < SUMS; i++) {
-                    // A plain copy would be made before the test, and need a third set.
-                    asm volatile("mov.b32 %0, %1;" : "=f"(spare[i]) : "f"(sums[i]));
-                }
-                continue;
-            }
-#pragma unroll
-            for (int i = 0; i < SUMS; i++) {
-                sums[i] += adds_spare ? spare[i] : 0;
-                wgmma_settle(sums[i]);
-            }
-            ending.end(own, warp / 4, next.plan.groups, sums, adds_spare);
-#pragma unroll
-            for (float &each : spare) { // or they would be kept throughout
-                each = 0;
-            }
-        }
-    }
-};
-
 template <typename V>
 __device__ void consume(const gb_linear_job &job, const schedule &plan, char *memory, int warp) {
     using ending_memory = typename V::ending::shared;
+    int group = warp / 4;
     auto *endings =
         reinterpret_cast<ending_memory *>(memory + plan.stages * plan.stage_bytes + BARRIER_BYTES);
-    consumer<V> own = {
-        job, {plan, shared_address(memory)}, warp, {job, endings[warp / 4], 1 + warp / 4}};
+    typename V::ending ending = {job, endings[group], 1 + group};
+    slot next = {plan, shared_address(memory)};
     await_previous_kernel();
     int units = __shfl_sync(~0U, count_units(job, plan.units), 0);
-    if constexpr (V::HAS_SPARE) {
-        own.consume_with_spare(units);
-    } else {
-        own.consume(units);
+#pragma unroll 1
+    for (int index = first_unit(job); index < units; index += plan.clusters) {
+        unit own = unit::at(job, plan.units, index, rank_in_cluster(job));
+        own.tokens = __shfl_sync(~0U, own.tokens, 0);
+        ending.share_tokens(own);
+        float sums[V::TOKENS / 2];
+        multiplier<V>{next, warp, static_cast<unsigned>(job.tiling.cluster)}.multiply(sums);
+        ending.end(own, group, plan.groups, sums);
     }
 }
 
@@ -370,7 +283,7 @@ __global__ void __launch_bounds__(V::MOST_THREADS, 1)
     int warp = warp_index();
     if (warp >= consumers) {
         if constexpr (V::IS_LARGE) {
-            shrink_registers<V::HAS_SPARE ? 32 : 40>();
+            shrink_registers<40>();
         }
         slot first = {plan, shared_address(memory)};
         if (warp == consumers && elect_one()) {
@@ -380,7 +293,7 @@ __global__ void __launch_bounds__(V::MOST_THREADS, 1)
         }
     } else {
         if constexpr (V::IS_LARGE) {
-            grow_registers<V::HAS_SPARE ? 160 : 232>();
+            grow_registers<232>();
         }
         consume<V>(job, plan, memory, warp);
     }
