@@ -1,5 +1,6 @@
 """A whole decoder's tokens a second, beside PyTorch's linear layers alone in a CUDA graph."""
 
+import statistics
 import sys
 import time
 
@@ -10,6 +11,7 @@ import gpubench
 from gpubench.cards import models
 
 LARGE, SMALL, MIXTURE = "llama-3.1-8b", "llama-3.2-1b", "qwen3-30b-a3b"
+PROMPT = 512
 
 
 def linear_layers_s(name, tokens, head_tokens):
@@ -37,7 +39,10 @@ def linear_layers_s(name, tokens, head_tokens):
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
         run()
-    return burst_s(graph.replay, 1, reps=5)
+    if tokens < PROMPT:
+        return burst_s(graph.replay, 1, reps=5)
+    # As in gpubench's prefill, each sample has its own rest.
+    return statistics.median(burst_s(graph.replay, 1, reps=1) for _ in range(5))
 
 
 def peer(name, tokens, head_tokens=None):
@@ -66,7 +71,7 @@ def main():
     targets = Targets()
     of_phase = ("Roof", "To PyTorch")
     header("Model", "Weights", "Batch", "Context", "Decode", *of_phase, "Prefill", *of_phase)
-    one, prompt, last_only = peer(LARGE, 1), peer(LARGE, 512), peer(LARGE, 512, 1)
+    one, prompt, last_only = peer(LARGE, 1), peer(LARGE, PROMPT), peer(LARGE, PROMPT, 1)
     decode, prefill = measure(LARGE, (one, prompt))
     targets.at_least("8B bf16 decode over PyTorch", decode["tokens_per_s"] / one, 1.02)
     targets.at_least("8B bf16 decode, % of bandwidth", share(decode), 83)
@@ -81,7 +86,7 @@ def main():
         targets.at_least(f"8B int4 decode, batch {batch}", decode["tokens_per_s"], least)
         if batch == 1:
             targets.at_least("8B int4 prefill", int4_prefill["tokens_per_s"], 40_000)
-    small = measure(SMALL, (peer(SMALL, 1), peer(SMALL, 512)))[0]
+    small = measure(SMALL, (peer(SMALL, 1), peer(SMALL, PROMPT)))[0]
     targets.at_least("1B bf16 decode, % of bandwidth", share(small), 72)
     targets.at_least("mixture bf16 decode, % of bandwidth", share(measure(MIXTURE)[0]), 65)
     rate = measure(MIXTURE, weights="int4")[0]["tokens_per_s"]

@@ -60,6 +60,12 @@ static bool queue_lap(const gb_sampler *sampler, int64_t lap) {
     return gb_stopwatch_stop(run->stopwatch, lap);
 }
 
+static bool pause_after_lap(const gb_sampler *sampler) {
+    gb_run *run = sampler->run;
+    return sampler->job.pause_s <= 0 || (run->device.ops->wait(&run->device) &&
+                                         gb_context_rest(&run->context, sampler->job.pause_s));
+}
+
 bool gb_sampler_take(const gb_sampler *sampler, int64_t warmup, bool (*between)(gb_run *, void *),
                      gb_lap *laps, int64_t count) {
     gb_run *run = sampler->run;
@@ -74,6 +80,7 @@ bool gb_sampler_take(const gb_sampler *sampler, int64_t warmup, bool (*between)(
         }
         GB_TRY(lap == total || gb_context_poll(&run->context));
         GB_TRY(lap != warmup || !between || between(run, sampler->job.state));
+        GB_TRY(lap == total || lap <= warmup || pause_after_lap(sampler));
         GB_TRY(lap == total || queue_lap(sampler, lap));
         gb_lap reading;
         GB_TRY(lap == 0 || gb_stopwatch_read(run->stopwatch, lap - 1, &reading));
