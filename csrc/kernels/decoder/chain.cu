@@ -69,8 +69,6 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
     static constexpr int SLICE_BYTES = SLICE_TILES<WEIGHTS> * tile::BYTES;
     static constexpr int STAGE_BYTES = STAGE_SLICES * SLICE_BYTES;
     static constexpr int PAIRS = block_memory<OCTETS>::PAIRS;
-    // With 4 bits the waits between the layers count for more than the last percent of bandwidth.
-    static constexpr int STAGES_IN_FLIGHT = tile::BITS == 4 ? 1 : 2;
 
     block_memory<OCTETS> &memory;
     uint32_t ring;
@@ -107,8 +105,8 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
         }
     }
 
-    // More bytes in flight would not make memory faster, but the other reads and writes would wait
-    // behind them. Both waits pass at once in the first round.
+    // More bytes in flight than a full stage's would hardly make memory faster, but the other reads
+    // and writes would wait behind them. Both waits pass at once in the first round.
     __device__ void await_room(int slice, int stages_in_flight) const {
         block earlier = *this;
         earlier.stage.go_back(stages_in_flight);
@@ -124,7 +122,7 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
         for (int index = 0; index < memory.all.count; index++) {
             const chain_layer &layer = memory.all.layers[index];
             chain_share share(layer);
-            int in_flight = STAGES_IN_FLIGHT * (layer.slice_tiles < SLICE_TILES<WEIGHTS> ? 2 : 1);
+            int in_flight = layer.slice_tiles < SLICE_TILES<WEIGHTS> ? 2 : 1;
             if (layer.routes) {
                 barrier_wait(shared_address(&memory.routed), 0);
             }
