@@ -68,7 +68,10 @@ static double wgmma_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
     if (tiling.splits > 1) {
         ending += 2000 + (double)tiling.rows * tiling.tokens * (tiling.splits + 1) / 5;
     }
-    double waves = (double)gb_ceil_div(count_units(job, tiling), job->settings.sm_count);
+    int parts = gb_wgmma_unit_parts(tiling);
+    int64_t turns = gb_ceil_div(parts * count_units(job, tiling), job->settings.sm_count);
+    /* Half a unit still fetches all the inputs. */
+    double waves = (double)turns / parts + (turns % parts ? 0.1 : 0);
     double unit = (double)tiles * wgmma_tile_cycles(job, tiling) + ending;
     double read = job->batches ? (double)gb_min(job->most_batches, weights->matrices) : 1;
     double streaming = read * (double)gb_weights_matrix_bytes(weights) / MEMORY_BYTES_A_CYCLE;
@@ -82,8 +85,8 @@ static gb_linear_tiling wgmma_tiling(const gb_linear_job *job) {
     gb_linear_tiling best = {GB_GROUP_ROWS, most, 1, 1};
     for (int tokens = fewest; tokens <= most; tokens *= 2) {
         for (int groups = 1; groups <= gb_wgmma_most_groups(tokens); groups++) {
-            for (int cluster = 1;
-                 cluster <= (gb_wgmma_can_pair(job) && job->tokens > tokens ? 2 : 1); cluster++) {
+            bool pairs = gb_wgmma_can_pair(job, groups * GB_GROUP_ROWS) && job->tokens > tokens;
+            for (int cluster = 1; cluster <= (pairs ? 2 : 1); cluster++) {
                 gb_linear_tiling each = {groups * GB_GROUP_ROWS, tokens, 1, cluster};
                 for (; each.splits == 1 || can_split(job, each); each.splits++) {
                     best = wgmma_cycles(job, each) < wgmma_cycles(job, best) ? each : best;

@@ -181,8 +181,9 @@ def test_random_mixtures_pass_the_check(seed):
         {"hidden": 20_480},
         {"vocab": 600_008, "hidden": 256, "batch": 2},
         {"head_dim": 128, "context": 9000},
+        {"hidden": 4096, "intermediate": 14_272, "context": 500},
     ],
-    ids=["wider than shared memory", "a wide norm", "many rows", "the most splits"],
+    ids=["wider than shared memory", "a wide norm", "many rows", "the most splits", "half units"],
 )
 def test_extreme_shapes_pass_the_check(weights, change):
     for phase in ("decode", "prefill"):

@@ -233,7 +233,8 @@ GB_LAUNCHER gb_launch_wgmma_linear(cudaStream_t stream, const gb_linear_job *job
     bool takes_tokens = tokens >= 16 && tokens <= 256 && (tokens & (tokens - 1)) == 0;
     bool takes_rows = tiling->rows > 0 && tiling->rows % GB_GROUP_ROWS == 0 &&
                       tiling->rows / GB_GROUP_ROWS <= gb_wgmma_most_groups(tokens);
-    bool takes_cluster = tiling->cluster == 1 || (tiling->cluster == 2 && gb_wgmma_can_pair(job));
+    bool takes_cluster =
+        tiling->cluster == 1 || (tiling->cluster == 2 && gb_wgmma_can_pair(job, tiling->rows));
     return launch_tiled(stream, job,
                         job->settings.code.wgmma && takes_tokens && takes_rows && takes_cluster);
 }

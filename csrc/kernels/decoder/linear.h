@@ -168,9 +168,17 @@ GB_INLINE GB_CONSTEXPR int gb_wgmma_step_tiles(gb_weights_format format, int tok
     return in_2_kb < most ? in_2_kb : most;
 }
 
-/* Whether blocks can form clusters. Half of a block's tiles must be whole lines of 128 bytes. */
-GB_INLINE bool gb_wgmma_can_pair(const gb_linear_job *job) {
-    return !job->batches && gb_tile_bytes(job->weights.format) % 64 == 0;
+/* Whether blocks of so many rows can form clusters. Half of their tiles must be whole lines of 128
+ * bytes. */
+GB_INLINE bool gb_wgmma_can_pair(const gb_linear_job *job, int rows) {
+    int half_bytes = rows / GB_STRIP_ROWS / 2 * gb_tile_bytes(job->weights.format);
+    return !job->batches && half_bytes % 128 == 0;
+}
+
+/* Into which the units of a short last wave are cut. Where each block of a cluster fetches one
+ * group's weights, a unit can leave out the other's. */
+GB_INLINE int gb_wgmma_unit_parts(gb_linear_tiling tiling) {
+    return tiling.cluster == 2 && tiling.rows == 2 * GB_GROUP_ROWS ? 2 : 1;
 }
 
 GB_LAUNCHER gb_launch_wgmma_linear(cudaStream_t stream, const gb_linear_job *job);

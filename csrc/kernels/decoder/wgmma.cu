@@ -7,7 +7,8 @@
 //
 // The weights have a producer of their own, which fills the ring without waiting for the last
 // kernel. Two blocks with the same rows may form a cluster, in which each fetches half of the
-// weights for both. The grid is persistent, so the ring never drains.
+// weights for both. The grid is persistent, so the ring never drains. A last wave that would
+// leave half of the SMs idle is spread over all of them, as half units.
 //
 // Targets: 90a
 #include "kernels/decoder/tile.cuh"
@@ -42,6 +43,7 @@ struct maps {
 struct schedule {
     unit_plan units;
     int groups, clusters;
+    int whole_units; // the rest are cut in two
     int stages, stage_bytes;
 };
 
@@ -76,25 +78,36 @@ __device__ int rank_in_cluster(const gb_linear_job &job) {
     return static_cast<int>(blockIdx.x) & (job.tiling.cluster - 1);
 }
 
-__device__ int first_unit(const gb_linear_job &job) {
-    return static_cast<int>(blockIdx.x) >> (job.tiling.cluster - 1);
+// Of a block. Half a unit is the rows of one group, while the other idles. It is a block's last.
+struct turn {
+    unit own;
+    int idle_group; // or -1
+};
+
+template <typename Each>
+__device__ void for_each_turn(const gb_linear_job &job, const schedule &plan, int units,
+                              Each each) {
+    int turns = units + max(0, units - plan.whole_units);
+#pragma unroll 1
+    for (int index = static_cast<int>(blockIdx.x) >> (job.tiling.cluster - 1); index < turns;
+         index += plan.clusters) {
+        int halves = max(0, index - plan.whole_units); // before it
+        each(turn{unit::at(job, plan.units, index - (halves + 1) / 2, rank_in_cluster(job)),
+                  index < plan.whole_units ? -1 : halves % 2});
+    }
 }
 
-// Calls `fetch` with the unit and the first tile of each step, once the stage is free.
+// Calls `fetch` with the turn and the first tile of each step, once the stage is free.
 template <typename V, typename Fetch>
-__device__ void produce(const gb_linear_job &job, slot &next, int bytes, Fetch fetch) {
-    const schedule &plan = next.plan;
-    int units = count_units(job, plan.units);
+__device__ void produce(const gb_linear_job &job, slot &next, Fetch fetch) {
+    const unit_plan &plan = next.plan.units;
+    for_each_turn(job, next.plan, count_units(job, plan), [&](const turn &at) {
 #pragma unroll 1
-    for (int index = first_unit(job); index < units; index += plan.clusters) {
-        unit own = unit::at(job, plan.units, index, rank_in_cluster(job));
-#pragma unroll 1
-        for (int step = 0; step < plan.units.steps; step++, next.advance()) {
+        for (int step = 0; step < plan.steps; step++, next.advance()) {
             barrier_wait(next.empty(), next.parity ^ 1); // passes at once in the first round
-            barrier_expect(next.full(), bytes);
-            fetch(own, (own.split * plan.units.steps + step) * V::TILES);
+            fetch(at, (at.own.split * plan.steps + step) * V::TILES);
         }
-    }
+    });
 }
 
 template <typename V>
@@ -106,13 +119,15 @@ __device__ void produce_weights(const gb_linear_job &job, const CUtensorMap *map
     bool for_both = job.tiling.cluster > 1;
     int strips = gb_weights_strips(&job.weights);
     int skipped = rank_in_cluster(job) * 2 * next.plan.groups;
-    produce<V>(job, next, 4 * next.plan.groups * STRIP_BYTES, [&](const unit &own, int tile) {
+    produce<V>(job, next, [&](const turn &now, int tile) {
+        const unit &own = now.own;
+        barrier_expect(next.full(), 4 * (now.idle_group < 0 ? next.plan.groups : 1) * STRIP_BYTES);
         box at = {0, tile, own.matrix * strips + own.first_row / GB_STRIP_ROWS + skipped};
         uint32_t to = next.stage() + V::TILES * V::TILE_INPUT_BYTES + skipped * STRIP_BYTES;
-        if (for_both) {
-            multicast_box(to, map, at, next.full(), 0b11);
-        } else {
+        if (!for_both) {
             load_box(to, map, at, next.full(), l2_policy(true));
+        } else if (now.idle_group != rank_in_cluster(job)) {
+            multicast_box(to, map, at, next.full(), 0b11, l2_policy(true));
         }
     });
     // The other block's last signals must land while this one is still there.
@@ -125,10 +140,11 @@ template <typename V>
 __device__ void produce_inputs(const gb_linear_job &job, const CUtensorMap *map, slot next) {
     await_previous_kernel();
     let_next_kernel_start();
-    produce<V>(job, next, V::TILES * V::TILE_INPUT_BYTES, [&](const unit &own, int tile) {
+    produce<V>(job, next, [&](const turn &now, int tile) {
+        barrier_expect(next.full(), V::TILES * V::TILE_INPUT_BYTES);
 #pragma unroll
         for (int i = 0; i < V::TILES; i++) {
-            box at = {(tile + i) * GB_TILE_COLUMNS, own.first_token, 0};
+            box at = {(tile + i) * GB_TILE_COLUMNS, now.own.first_token, 0};
             load_box(next.stage() + i * V::TILE_INPUT_BYTES, map, at, next.full());
         }
     });
@@ -224,6 +240,15 @@ template <typename V> struct multiplier {
         }
     }
 
+    __device__ void idle() {
+#pragma unroll 1
+        for (int step = 0; step < next.plan.units.steps; step++, next.advance()) {
+            barrier_wait(next.full(), next.parity);
+            __syncwarp();
+            release(next.empty(), lane, blocks);
+        }
+    }
+
     __device__ void multiply(float *sums) {
         if constexpr (tile::BITS == 16) {
             in_place(sums);
@@ -249,15 +274,18 @@ __device__ void consume(const gb_linear_job &job, const schedule &plan, char *me
     slot next = {plan, shared_address(memory)};
     await_previous_kernel();
     int units = __shfl_sync(~0U, count_units(job, plan.units), 0);
-#pragma unroll 1
-    for (int index = first_unit(job); index < units; index += plan.clusters) {
-        unit own = unit::at(job, plan.units, index, rank_in_cluster(job));
-        own.tokens = __shfl_sync(~0U, own.tokens, 0);
-        ending.share_tokens(own);
+    for_each_turn(job, plan, units, [&](turn now) {
+        multiplier<V> steps = {next, warp, static_cast<unsigned>(job.tiling.cluster)};
+        if (now.idle_group == group) {
+            steps.idle();
+            return;
+        }
+        now.own.tokens = __shfl_sync(~0U, now.own.tokens, 0);
+        ending.fetch_norms(now.own);
         float sums[V::TOKENS / 2];
-        multiplier<V>{next, warp, static_cast<unsigned>(job.tiling.cluster)}.multiply(sums);
-        ending.end(own, group, plan.groups, sums);
-    }
+        steps.multiply(sums);
+        ending.end(now.own, group, plan.groups, sums);
+    });
 }
 
 template <typename V>
@@ -334,10 +362,13 @@ template <typename V> cudaError_t launch_variant(cudaStream_t stream, const gb_l
     plan.units = plan_units(job, V::TILES);
     plan.groups = tiling.rows / GB_GROUP_ROWS;
     // The fewest clusters that finish in the same number of waves; the idle SMs leave them power.
-    int64_t units = int64_t{plan.units.down} * plan.units.across * tiling.splits;
+    int parts = gb_wgmma_unit_parts(tiling);
+    int64_t pieces = int64_t{parts} * plan.units.down * plan.units.across * tiling.splits;
     int64_t room = job.settings.sm_count / tiling.cluster;
-    plan.clusters = static_cast<int>(job.batches ? gb_min(units, room)
-                                                 : gb_ceil_div(units, gb_ceil_div(units, room)));
+    int64_t turns = gb_ceil_div(pieces, room);
+    plan.clusters =
+        static_cast<int>(job.batches ? gb_min(pieces, room) : gb_ceil_div(pieces, turns));
+    plan.whole_units = static_cast<int>(turns / parts * plan.clusters);
     int stage_bytes = V::TILES * (V::TILE_INPUT_BYTES + 4 * plan.groups * V::tile::BYTES);
     plan.stage_bytes = static_cast<int>(gb_round_up(stage_bytes, 1024));
     int other_bytes =

@@ -29,6 +29,15 @@ __device__ inline void prefetch_bytes(const void *from, int bytes) {
     asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(from), "r"(bytes) : "memory");
 }
 
+__device__ inline void multicast_box(uint32_t to, const void *map, box at, uint32_t barrier,
+                                     uint16_t ranks, uint64_t policy) {
+    asm volatile(
+        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes."
+        "multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
+        "l"(map), "r"(at.along), "r"(at.line), "r"(at.batch), "r"(barrier), "h"(ranks), "l"(policy)
+        : "memory");
+}
+
 __device__ inline void load_box(uint32_t to, const void *map, box at, uint32_t barrier,
                                 uint64_t policy) {
     asm volatile("cp.async.bulk.tensor.3d." GB_OWN_SHARED
