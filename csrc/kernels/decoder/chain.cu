@@ -58,9 +58,9 @@ struct slot {
         index = index + 1 == count ? 0 : index + 1;
         parity ^= index == 0 ? 1 : 0;
     }
-    __device__ void go_back(int by) {
-        parity ^= index < by ? 1 : 0;
-        index += index < by ? count - by : -by;
+    __device__ void go_back() {
+        parity ^= index == 0 ? 1 : 0;
+        index = (index == 0 ? count : index) - 1;
     }
 };
 
@@ -105,11 +105,11 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
         }
     }
 
-    // More bytes in flight than a full stage's would hardly make memory faster, but the other reads
-    // and writes would wait behind them. Both waits pass at once in the first round.
-    __device__ void await_room(int slice, int stages_in_flight) const {
+    // More than a stage in flight would hardly make memory faster, but the other reads and writes
+    // would wait behind it. Both waits pass at once in the first round.
+    __device__ void await_room(int slice) const {
         block earlier = *this;
-        earlier.stage.go_back(stages_in_flight);
+        earlier.stage.go_back();
         barrier_wait(empty(), stage.parity ^ 1);
         barrier_wait(earlier.full(slice), earlier.stage.parity);
     }
@@ -122,7 +122,6 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
         for (int index = 0; index < memory.all.count; index++) {
             const chain_layer &layer = memory.all.layers[index];
             chain_share share(layer);
-            int in_flight = layer.slice_tiles < SLICE_TILES<WEIGHTS> ? 2 : 1;
             if (layer.routes) {
                 barrier_wait(shared_address(&memory.routed), 0);
             }
@@ -133,7 +132,7 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
                 for (int strip = first; strip < end; strip++, stage.advance()) {
                     const char *of_one = tiles_of(layer, share.first_strip + strip, one);
                     const char *of_other = tiles_of(layer, share.first_strip + strip, other);
-                    await_room(first_own, in_flight);
+                    await_room(first_own);
                     barrier_expect(full(first_own), (one.tiles + other.tiles) * tile::BYTES);
                     fetch_weights(first_own, of_one, one.tiles, policy);
                     fetch_weights(first_own + 1, of_other, other.tiles, policy);
@@ -151,7 +150,7 @@ template <gb_weights_format WEIGHTS, int OCTETS> struct block {
         constexpr int PIECE_BYTES = 16 << 10;
         uint32_t landed = shared_address(&memory.piece_landed);
         uint32_t parity = 0;
-        stage.go_back(1);
+        stage.go_back();
 #pragma unroll 1
         for (const gb_span &span : memory.all.ahead) {
 #pragma unroll 1
