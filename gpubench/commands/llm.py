@@ -34,7 +34,7 @@ MULTIPLES = {"vocab": 8, "intermediate": 64, "expert_intermediate": 64}
 STEPS = 8
 """Tokens that each sequence gets in a sample of decode."""
 REST_S = 0.25
-"""Before the samples, which would otherwise start at the power limit that a prompt has left."""
+"""Before decode's samples and each of prefill's, as a prompt takes the card to its power limit."""
 PREFILL_TOKENS = 2**14
 """That the samples of a prefill take together, if fewer than `reps` reach that."""
 

@@ -18,6 +18,11 @@ from tests.report.test_files import recorded
 TINY = Path(__file__).parents[1] / "data/tiny_llama.json"
 
 
+@pytest.fixture(autouse=True)
+def no_rest(monkeypatch):
+    monkeypatch.setattr("gpubench.commands.llm.REST_S", 0)
+
+
 def changed(tmp_path, **keys):
     path = tmp_path / "config.json"
     path.write_text(json.dumps(json.loads(TINY.read_text()) | keys))

@@ -1,5 +1,7 @@
 """The core's decoder: its logits against NumPy's, its count of the work, and what it refuses."""
 
+import time
+
 import numpy as np
 import pytest
 
@@ -190,6 +192,13 @@ def test_extreme_shapes_pass_the_check(weights, change):
         assert run(TINY | {"weights": weights, "phase": phase, "context": 70} | change)["check"][
             "passed"
         ]
+
+
+def test_each_sample_of_a_prefill_has_its_rest(standin):
+    started = time.monotonic()
+    result = run(TINY | {"weights": "fp16", "phase": "prefill", "reps": 4, "rest_s": 0.1})
+    assert time.monotonic() - started >= 0.4
+    assert len(result["samples_s"]) == 4
 
 
 @pytest.mark.parametrize("weights", ["bf16", "int4"])
