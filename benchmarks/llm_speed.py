@@ -5,13 +5,26 @@ import sys
 import time
 
 import torch
-from peers import Targets, burst_s, header, row
+from peers import REST_S, Targets, burst_s, header, row
 
 import gpubench
 from gpubench.cards import models
 
 LARGE, SMALL, MIXTURE = "llama-3.1-8b", "llama-3.2-1b", "qwen3-30b-a3b"
-PROMPT = 512
+PROMPT, HOLD_CYCLES = 512, 2_000_000
+
+
+def rested_s(call):
+    """As a sample of gpubench's prefill: one call after a rest, queued while the stream is held."""
+    start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+    torch.cuda.synchronize()
+    time.sleep(REST_S)
+    torch.cuda._sleep(HOLD_CYCLES)
+    start.record()
+    call()
+    end.record()
+    end.synchronize()
+    return start.elapsed_time(end) / 1e3
 
 
 def linear_layers_s(name, tokens, head_tokens):
@@ -41,8 +54,8 @@ def linear_layers_s(name, tokens, head_tokens):
         run()
     if tokens < PROMPT:
         return burst_s(graph.replay, 1, reps=5)
-    # As in gpubench's prefill, each sample has its own rest.
-    return statistics.median(burst_s(graph.replay, 1, reps=1) for _ in range(5))
+    graph.replay()
+    return statistics.median(rested_s(graph.replay) for _ in range(5))
 
 
 def peer(name, tokens, head_tokens=None):

@@ -20,7 +20,7 @@ enum { MAX_BATCH = 64, MAX_CONTEXT = 1 << 24, MAX_STEPS = 256 };
 
 static const char *const PHASES[] = {"decode", "prefill"};
 static const unsigned ALL_STAGES = ~0U;
-static const double LAUNCH_S = 2e-4;
+static const double LAUNCH_S = 2e-4; /* for the host to queue a run on an idle card */
 
 typedef struct {
     gb_decoder decoder;
@@ -107,7 +107,7 @@ static bool setup(gb_run *run, void *state) {
     decoder->pass_tokens = (int)gb_max((int64_t)largest.sequences * largest.length, decoder->batch);
     run->job.enqueue = enqueue;
     run->job.pieces = self->prefill ? prompt_passes(self) : 1;
-    if (self->prefill) { /* or the clock would drop at about the middle sample */
+    if (self->prefill) { /* or the clock would fall after the first few samples */
         run->job.pause_s = run->sampling.rest_s;
         run->job.lead_s = LAUNCH_S;
     }

@@ -35,9 +35,8 @@ typedef struct {
     int64_t flush_bytes;
     void *flush_memory;
     gb_timing timing;
-    double lead_s; /* for each run, the stream is held back this long while the host queues it */
-    double
-        pause_s; /* between the timed samples, where a few in a row would reach the power limit */
+    double lead_s;  /* for each run, the stream is held back this long while the host queues it */
+    double pause_s; /* between samples, where a few in a row would reach the power limit */
     int64_t most_runs; /* in a sample; 0 leaves that to the sampler */
     double overhead_s; /* taken off each sample */
 } gb_job;

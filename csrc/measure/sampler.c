@@ -80,7 +80,7 @@ bool gb_sampler_take(const gb_sampler *sampler, int64_t warmup, bool (*between)(
         }
         GB_TRY(lap == total || gb_context_poll(&run->context));
         GB_TRY(lap != warmup || !between || between(run, sampler->job.state));
-        GB_TRY(lap == total || lap <= warmup || pause_after_lap(sampler));
+        GB_TRY(lap == 0 || lap == total || pause_after_lap(sampler));
         GB_TRY(lap == total || queue_lap(sampler, lap));
         gb_lap reading;
         GB_TRY(lap == 0 || gb_stopwatch_read(run->stopwatch, lap - 1, &reading));

@@ -196,9 +196,10 @@ def test_extreme_shapes_pass_the_check(weights, change):
 
 def test_each_sample_of_a_prefill_has_its_rest(standin):
     started = time.monotonic()
-    result = run(TINY | {"weights": "fp16", "phase": "prefill", "reps": 4, "rest_s": 0.1})
-    assert time.monotonic() - started >= 0.4
-    assert len(result["samples_s"]) == 4
+    sampling = {"warmup": 1, "reps": 2, "rest_s": 0.2}
+    result = run(TINY | {"weights": "fp16", "phase": "prefill"} | sampling)
+    assert time.monotonic() - started >= 0.6
+    assert len(result["samples_s"]) == 2
 
 
 @pytest.mark.parametrize("weights", ["bf16", "int4"])

@@ -7,8 +7,8 @@
 //
 // The weights have a producer of their own, which fills the ring without waiting for the last
 // kernel. Two blocks with the same rows may form a cluster, in which each fetches half of the
-// weights for both. The grid is persistent, so the ring never drains. A last wave that would
-// leave half of the SMs idle is spread over all of them, as half units.
+// weights for both. The grid is persistent, so the ring never drains. In clusters of 128 rows, a
+// last wave that would leave half of the SMs or more idle is cut into half units.
 //
 // Targets: 90a
 #include "kernels/decoder/tile.cuh"
