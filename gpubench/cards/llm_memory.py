@@ -28,7 +28,7 @@ USABLE, USABLE_WITH_ECC = 0.98, 0.93
 USABLE_SHARED, SYSTEM_BYTES = 0.93, 1.5 * 2**30
 """The same where the host shares it, and what the operating system takes of that."""
 GDDR7_CAPABILITY = "12.0"
-SMALLER_GGUF, SMALLER_OWN = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q3_K_M"), ("int8", "int4")
+SMALLER_GGUF = ("Q8_0", "Q6_K", "Q5_K_M", "Q4_K_M", "Q3_K_M", "IQ3_XS", "IQ2_XS")
 
 
 def has_inline_ecc(card: Card) -> bool:
@@ -209,9 +209,9 @@ def what_would_fit(run: Run) -> str:
         changes.append(f"a context of {longest:,}")
     if most := largest(run.batch, lambda n: replace(run, batch=n)):
         changes.append(f"a batch of {most}")
-    if not is_measured and replace(run, kv_bits=models.KV_BITS["q8_0"]).fits:
-        changes.append("a q8_0 KV cache")
-    formats = SMALLER_OWN if is_measured else SMALLER_GGUF
+    formats, caches = (("int8", "int4"), ()) if is_measured else (SMALLER_GGUF, ("q8_0", "q4_0"))
+    if smaller := [name for name in caches if replace(run, kv_bits=models.KV_BITS[name]).fits]:
+        changes.append(f"a {smaller[0]} KV cache")
     if smaller := [name for name in formats if replace(run, weights=models.FORMATS[name]).fits]:
         changes.append(f"{smaller[0]} weights")
     changes.append(f"{units.size(run.needed_bytes)} of free GPU memory")

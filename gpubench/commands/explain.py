@@ -277,5 +277,10 @@ def _view(result: ResultDict) -> list[Block]:
     return [*blocks, *checkup.gap_table(result), *_ranges(result)]
 
 
+def _saved_figures(result: ResultDict) -> list[Row]:
+    checks = result.get("source") and result["checks"]
+    return [{"benchmark": "explain", "params": {}, "findings": [], **each} for each in checks or ()]
+
+
 _NEEDS = "results.card results.tool results.figure results.unit"
-KIND = Kind(explain, view=_view, plots=(checkup.gap_bars,), needs=_NEEDS)
+KIND = Kind(explain, view=_view, plots=(checkup.gap_bars,), needs=_NEEDS, more_rows=_saved_figures)

@@ -2,23 +2,12 @@
 
 from gpubench.core import units
 from gpubench.core.kinds import Gpu, Kind, Reps, checked
-from gpubench.core.schema import Row
 from gpubench.judge import figures
 from gpubench.measure.overheads import measure_latencies
 from gpubench.measure.runner import running
 from gpubench.report import charts
-from gpubench.report.parts import TIME, Column, View
+from gpubench.report.parts import TIME, Column, View, label
 from gpubench.report.result import Result
-
-COSTS = {
-    "launch": "Launch a kernel and wait for it",
-    "back_to_back": "Each of many launches in a row",
-    "graph_launch": "Launch a graph and wait for it",
-    "graph_node": "Each kernel inside a graph",
-    "allocation": "Allocate {size}",
-    "release": "Release {size}",
-    "context": "Start CUDA in a new process",
-}
 
 
 @checked
@@ -33,19 +22,14 @@ def latency(*, device: Gpu = "gpu", reps: Reps = 20) -> Result:
     return runner.gather("latency", {"reps": reps}, rows)
 
 
-def _cost(row: Row) -> str:
-    op, size = row["params"]["op"], units.size(row["params"].get("size"))
-    return COSTS[op].format(size=size) if op in COSTS else str(op)
-
-
-_COLUMNS = [Column("Step", _cost), TIME, Column("Minimum", "min_s", units.seconds)]
+_COLUMNS = [Column("Step", label), TIME, Column("Minimum", "min_s", units.seconds)]
 KIND = Kind(
     latency,
     View("Fixed costs of {device}", _COLUMNS),
     [charts.bars("Fixed costs", "latency", log=True)],
     needs="results",
     row_needs="samples_s params.op",
-    job=("op",),
+    job=("op", "size"),
     chooses=lambda result: True,
     figures=figures.latency,
 )

@@ -8,17 +8,14 @@ from gpubench.core.schema import ResultDict
 from gpubench.report import reader
 from gpubench.report.result import Result, restored
 
-File = Annotated[str | os.PathLike[str], "the .json file."]
 
-
-@kinds.checked
-def load(path: File) -> Result:
+def load(path: str | os.PathLike[str]) -> Result:
     """Read a result that was saved as JSON."""
     return restored(reader.read(path))
 
 
 @kinds.checked
-def show(file: File) -> Result:
+def show(file: Annotated[str, "the .json file."]) -> Result:
     """Print a saved result, or convert it with -o."""
     return load(file)
 
@@ -28,7 +25,7 @@ def _why_strict_fails(result: ResultDict) -> str | None:
     if "regression" in result and (strict := kinds.of(result).strict):  # it has no verdict
         return strict(result)
     if fault := kinds.unless_normal(result):
-        return fault
+        return fault if result.get("verdict") else f"{fault}; `gpubench explain` gives it one"
     fault = kinds.unless_normal(kinds.find("explain").run(result))
     return fault and f"judged again, {fault}; `gpubench explain` says why"
 

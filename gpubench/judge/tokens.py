@@ -13,6 +13,7 @@ from gpubench.judge.figure import Figure, Range
 from gpubench.judge.ranges import arithmetic, bandwidth
 
 BASIS = "llama.cpp's published figures, and the card's limit"
+ANY_HOST = " with a server's memory, as host_gbps was not given"
 CONVERTED_CACHE = 0.7
 """Of the rate with a KV cache in 16 bits: a cautious guess, for one that must be converted."""
 ON_CPU = 0.4
@@ -72,6 +73,8 @@ def with_keywords(found: Values, params: Params) -> Values:
         if len({row["figure"].partition(",")[0] for row in rates}) > 1:
             raise InputError("that output has several models; give the rows of one with model")
     for row in rates:
+        if "model" in fields and row["work"].get("model") not in (None, fields["model"]):
+            row["figure"] += f", taken as {fields['model']}"
         row["work"] = row["work"] | fields
         if "other_cards" in fields:
             row["device_name"] = first
@@ -111,7 +114,8 @@ def estimate(figure: Figure) -> Estimate | None:
 
 def _range(run: Run, low: float, high: float) -> Range | None:
     """With no layer on the cards, a rate says nothing of them."""
-    return Range(low, high, BASIS, conclusive=run.on_host.dense < 1) if run.fits else None
+    basis = BASIS + (ANY_HOST if run.host_bytes and not run.host_gbps else "")
+    return Range(low, high, basis, conclusive=run.on_host.dense < 1) if run.fits else None
 
 
 def decode(figure: Figure) -> Range | None:
@@ -168,7 +172,7 @@ def above_limit(figure: Figure) -> Finding | None:
 def layers_on_cpu(figure: Figure) -> Finding | None:
     """The figure may be that of one sequence of a batch, so it must be low even as that."""
     found, rate = estimate(figure), figure.value or 0
-    if not found or found.run.host_bytes:
+    if not found or found.run.host_bytes or figure.work.gpu_layers:
         return None
     run = found.run
     if not run.fits and rate < ON_CPU * found.limit:

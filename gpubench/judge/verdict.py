@@ -65,11 +65,8 @@ def conclude(
 ) -> dict[str, Any]:
     """A result's `verdict`, `findings` and `checks`.
 
-    Args:
-        checks: of all its figures.
-        reported: findings about what is no figure, such as a wrong answer. They can only make the
-            verdict graver.
-        asked: whether the verdict is what the user asked for, so that `unknown` needs its reason.
+    `reported` findings are about what is no figure, such as a wrong answer, and can only make the
+    verdict graver. If the user `asked` for the verdict, `unknown` comes with its reason.
     """
     judged = [each for each in checks if each.outcome != SHOWN]
     is_earned = any(each.range and each.range.conclusive for each in judged)

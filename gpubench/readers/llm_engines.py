@@ -23,6 +23,7 @@ COLUMNS |= {"dev": "devices", "pp": "n_prompt", "tg": "n_gen", "d": "n_depth"}
 SCALES = {"M": 1e6, "B": 1e9, "MiB": 2**20, "GiB": 2**30}
 ON_HOST = ("no_kv_offload", "n_cpu_moe", "tensor_buft_overrides")
 Row = dict[str, str]
+Answer = dict[str, float]
 _RUN = r"(?:(?:[^$#%>]{0,120}[$#%>] ?)?ollama run (?:--verbose )?|>>> /load )(\w[\w./:-]{0,199})"
 _LOADED = r"(\w[\w./:-]{0,199}) [0-9a-f]{12} [\d.]+ [KMGT]?B (\d{1,3})%(?:/\d+%)? (CPU|GPU)"
 _STATISTIC = rf"((?:prompt )?eval (?:count|rate)): {NUMBER} token(?:s/s|\(s\))$"
@@ -136,10 +137,11 @@ def llama_bench(run: Run) -> Reader:
         run.problem("layers_on_cpu")
 
 
-def _of_answer(run: Run, tag: str, answer: dict[str, float], is_first: bool, on_cpu: int) -> None:
+def _of_answer(run: Run, tag: str, answer: Answer, is_first: bool, on_cpu: int | None) -> None:
     """After the first answer, the count of the prompt includes what was cached."""
     prompt, count = answer.get("prompt eval count", 0), answer.get("eval count", LEAST_ANSWER)
     work: dict[str, Any] = {"gpus": len(run.listed) or None}
+    work["gpu_layers"] = "all" if on_cpu == 0 else None
     try:
         model = models.find(tag)
         work |= {"model": model.tag or model.name, "weights": models.own_weights(model)}
@@ -159,9 +161,9 @@ def _of_answer(run: Run, tag: str, answer: dict[str, float], is_first: bool, on_
 
 def ollama(run: Run) -> Reader:
     """Only the command and the table of `ollama ps` name the model."""
-    tag, answer, on_cpu = "", dict[str, float](), dict[str, int]()
+    tag, answer, on_cpu = "", Answer(), dict[str, int]()
     chat: deque[Line] = deque(maxlen=LONGEST_CHAT)
-    answers: list[tuple[str, dict[str, float]]] = []
+    answers: list[tuple[str, Answer]] = []
     while line := (yield):
         if line.text.startswith("total duration: "):  # so they were the model's own words
             while chat:
@@ -186,6 +188,6 @@ def ollama(run: Run) -> Reader:
     only = next(iter(on_cpu)) if len(on_cpu) == 1 else ""
     for at, (tag, each) in enumerate(answers):
         is_first = at == 0 or tag != answers[at - 1][0]
-        _of_answer(run, tag or only, each, is_first, on_cpu.get(tag or only, 0))
+        _of_answer(run, tag or only, each, is_first, on_cpu.get(tag or only))
     if answer:
         run.cut()

@@ -18,6 +18,13 @@ WORDS = {
     "to_device": "host to device",
     "from_device": "device to host",
     "both": "both at once",
+    "launch": "Launch a kernel and wait for it",
+    "back_to_back": "Each of many launches in a row",
+    "graph_launch": "Launch a graph and wait for it",
+    "graph_node": "Each kernel inside a graph",
+    "allocation": "Allocate",
+    "release": "Release",
+    "context": "Start CUDA in a new process",
 }
 MEANINGS = {
     "normal": "nothing is wrong",

@@ -20,11 +20,11 @@ DETAILS = {
 
 
 def flattened(values: Values, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    """Single values under dotted names. Lists of words are joined, and series are left out."""
+    """Single values under dotted names. Lists of words are joined; series are left out."""
     for key, value in values.items():
         name = prefix + key
         if isinstance(value, Mapping):
-            yield from flattened(value, f"{name}.")
+            yield from flattened({} if key == "source" else value, f"{name}.")  # a saved result
         elif name.startswith(("typical.tflops.", "typical.gbps", "typical.transfer_gbps")):
             yield from zip((f"{name}.least", f"{name}.most"), value or (None, None), strict=False)
         elif not isinstance(value, list):
@@ -47,9 +47,8 @@ def _row(result: ResultDict) -> dict[str, Any]:
 
 
 def _listed(result: ResultDict) -> list[ResultDict]:
-    if "results" not in result:
-        return [result]
-    return [*kinds.of(result).more_rows(copied(result, Lenient)), *result["results"]]
+    more = kinds.of(result).more_rows(copied(result, Lenient))
+    return [*more, *result["results"]] if "results" in result else [result, *more]
 
 
 def rows(result: ResultDict) -> list[dict[str, Any]]:

@@ -78,13 +78,24 @@ def test_the_longest_context_fits_and_no_longer_one_does():
     ("changes", "advice"),
     [
         ({"gpu": "RTX 3060", "weights": "bf16"}, "with Q8_0 weights or 16.7 GB"),
-        ({"model": "llama-3.3-70b"}, "would fit with 43.3 GB"),
+        ({"model": "llama-3.3-70b"}, "would fit with IQ2_XS weights or 43.3 GB"),
     ],
 )
 def test_weights_that_do_not_fit(changes, advice):
     result = estimate(**changes)
     assert (result["fits"], result["max_context"], codes(result)[0]) == (False, 0, "does_not_fit")
     assert advice in result["findings"][0]["advice"]
+
+
+def test_a_cache_of_4_bits_is_offered_where_8_do_not_fit():
+    result = estimate(gpu="RTX 3060", weights="Q8_0", context="64k")
+    assert "a q4_0 KV cache" in result["findings"][0]["advice"]
+
+
+def test_a_limit_says_when_it_assumes_the_fastest_host():
+    given = {"gpu": "4090", "model": "llama3.3:70b", "gpu_layers": 40, "tokens_per_s": 2}
+    assert "host_gbps" in gpubench.explain(**given)["checks"][0]["basis"]
+    assert "host_gbps" not in gpubench.explain(**given, host_gbps=90)["checks"][0]["basis"]
 
 
 def test_active_weights_set_the_speed_and_all_of_them_the_fit():

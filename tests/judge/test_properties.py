@@ -229,3 +229,12 @@ def test_a_slower_figure_of_another_tool(text, tmp_path):
         assert grades == sorted(grades), row["figure"]
         assert grades[1] > 0, row["figure"]
     assert tried
+
+
+def test_a_size_does_not_explain_a_miss_of_the_range_that_allows_for_it():
+    sweep = gpubench.load(DATA / "h100/sweep.json")
+    for row in sweep["results"]:
+        if row["params"]["m"] == 512:
+            row["tflops"] /= 10
+    result = gpubench.explain(sweep)
+    assert (result["verdict"], result["findings"][0]["code"]) == ("unknown", "unexplained")

@@ -32,7 +32,7 @@ def explained(folder, text, **keywords):
     [
         ("100% GPU", "48%/52% CPU/GPU", "fixable", "layers_on_cpu"),
         ("100% GPU", "100% CPU", "fixable", "layers_on_cpu"),
-        ("56.20", "6.20", "fixable", "layers_on_cpu"),
+        ("56.20", "6.20", "unknown", "slow_tokens"),
         ("1850.00", "185.00", "unknown", "slow_tokens"),
         ("qwen3:8b", "mine:8b", "unknown", "unlisted_model"),
     ],
@@ -40,6 +40,21 @@ def explained(folder, text, **keywords):
 def test_what_is_wrong_in_ollamas_output(old, new, verdict, code, tmp_path):
     found, codes = explained(tmp_path, OLLAMA.replace(old, new))
     assert (found, code in codes) == (verdict, True)
+
+
+def test_layers_on_the_cpu_are_suspected_only_without_ollamas_table(tmp_path):
+    slow = OLLAMA.replace("56.20", "6.20")
+    assert "layers_on_cpu" not in explained(tmp_path, slow)[1]
+    assert "layers_on_cpu" in explained(tmp_path, slow.partition("$ ollama ps")[0])[1]
+
+
+@pytest.mark.parametrize(
+    ("model", "added"), [("qwen3:8b", ""), ("qwen3:4b", ", taken as qwen3-4b")]
+)
+def test_a_rate_names_the_model_that_it_was_judged_as(tmp_path, model, added):
+    (path := tmp_path / "ollama.txt").write_text(OLLAMA)
+    figures = [row["figure"] for row in gpubench.explain(path, model=model)["results"]]
+    assert f"qwen3:8b, eval rate{added}" in figures
 
 
 def test_a_short_or_a_cached_prompt_is_only_shown(tmp_path):

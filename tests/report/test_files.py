@@ -26,6 +26,14 @@ def recorded(name):
     return gpubench.load(RECORDED / f"{name}.json")
 
 
+def test_the_rows_of_an_explained_result_hold_its_figures():
+    whole, decode, prefill = gpubench.explain(recorded("llm")).rows()
+    assert whole["verdict"] == "normal"
+    assert [round(row["value"]) for row in (decode, prefill)] == [195, 45873]
+    assert decode["low"] < decode["value"] < decode["high"]
+    assert not any(key.startswith("source") for key in whole)
+
+
 class Page(HTMLParser):
     def __init__(self, text):
         super().__init__()

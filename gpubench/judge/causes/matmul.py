@@ -4,7 +4,7 @@ from gpubench.cards import ceilings
 from gpubench.cards.ceilings import ROW_BYTES
 from gpubench.core import units
 from gpubench.core.dtypes import CUDA_CORE, GEMM, RATED, TENSOR_CORE
-from gpubench.core.schema import FIXABLE, SUSPECT, UNKNOWN, Finding, finding
+from gpubench.core.schema import FIXABLE, NORMAL, SUSPECT, UNKNOWN, Finding, finding
 from gpubench.judge.figure import FRAMEWORK, Figure
 from gpubench.judge.ranges import arithmetic
 
@@ -67,10 +67,10 @@ def misaligned_shape(figure: Figure) -> Finding | None:
 
 
 def too_little_work(figure: Figure) -> Finding | None:
-    """For its bytes, or for the card."""
+    """For its bytes, or for the card. The range of a sweep's size allows for that already."""
     if not figure.work.shape or not _shape_may_matter(figure) or not arithmetic.is_small(figure):
         return None
-    size = units.shape_text(figure.work.shape)
+    size, severity = units.shape_text(figure.work.shape), NORMAL if figure.work.swept else FIXABLE
     advice = "Use larger matrices, or batch many of them."
     if roof := arithmetic.memory_roof(figure):
         share = (figure.value or 0) / roof
@@ -78,10 +78,10 @@ def too_little_work(figure: Figure) -> Finding | None:
         moves += f", {units.number(100 * share, 2)}% of the theoretical bandwidth"
         if share > 1:
             moves += ", which L2 makes possible"
-        return finding("memory_bound", f"Size {size} is memory-bound: {moves}.", advice, FIXABLE)
+        return finding("memory_bound", f"Size {size} is memory-bound: {moves}.", advice, severity)
     reaches = f"it reaches {100 * (arithmetic.share(figure) or 0):.2g}% of the ceiling"
     message = f"Size {size} is too little work to saturate the GPU: {reaches}."
-    return finding("small_problem", message, advice, FIXABLE)
+    return finding("small_problem", message, advice, severity)
 
 
 def shared(message: str) -> Finding:
