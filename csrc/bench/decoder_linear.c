@@ -57,26 +57,38 @@ static double wgmma_tile_cycles(const gb_linear_job *job, gb_linear_tiling tilin
     return fmax(fmax(fetching, in_shared), groups * 2 * tiling.tokens + 50);
 }
 
-static double wgmma_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
-    const double MEMORY_BYTES_A_CYCLE = 1650;
-    const gb_weights *weights = &job->weights;
+static double wgmma_ending_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
     double groups = (double)tiling.rows / GB_GROUP_ROWS;
-    int step_tiles = gb_wgmma_step_tiles(weights->format, tiling.tokens);
-    int64_t tiles =
-        gb_round_up(gb_ceil_div(gb_weights_strip_tiles(weights), tiling.splits), step_tiles);
     double ending = 500 + (job->epilogue == GB_EPILOGUE_SWIGLU ? 4 : 12) * groups * tiling.tokens;
     if (tiling.splits > 1) {
         ending += 2000 + (double)tiling.rows * tiling.tokens * (tiling.splits + 1) / 5;
     }
+    return ending;
+}
+
+static double wgmma_unit_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
+    int step_tiles = gb_wgmma_step_tiles(job->weights.format, tiling.tokens);
+    int64_t tiles =
+        gb_round_up(gb_ceil_div(gb_weights_strip_tiles(&job->weights), tiling.splits), step_tiles);
+    return (double)tiles * wgmma_tile_cycles(job, tiling) + wgmma_ending_cycles(job, tiling);
+}
+
+static double wgmma_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
+    const double MEMORY_BYTES_A_CYCLE = 1650;
+    const gb_weights *weights = &job->weights;
     int parts = gb_wgmma_unit_parts(tiling);
     int64_t turns = gb_ceil_div(parts * count_units(job, tiling), job->settings.sm_count);
-    /* Half a unit still fetches all the inputs. */
-    double waves = (double)turns / parts + (turns % parts ? 0.1 : 0);
-    double unit = (double)tiles * wgmma_tile_cycles(job, tiling) + ending;
+    int64_t waves = turns / parts;
+    double busy = (double)waves * wgmma_unit_cycles(job, tiling);
+    if (turns % parts) {
+        gb_linear_tiling half = tiling;
+        half.rows /= parts;
+        busy += wgmma_unit_cycles(job, half);
+    }
     double read = job->batches ? (double)gb_min(job->most_batches, weights->matrices) : 1;
     double streaming = read * (double)gb_weights_matrix_bytes(weights) / MEMORY_BYTES_A_CYCLE;
     /* Of those that memory holds back alike, one with time to spare is best. */
-    return fmax(waves * unit, streaming + ending) + 0.03 * waves * unit - tiling.cluster;
+    return fmax(busy, streaming + wgmma_ending_cycles(job, tiling)) + 0.03 * busy - tiling.cluster;
 }
 
 static gb_linear_tiling wgmma_tiling(const gb_linear_job *job) {

@@ -135,7 +135,7 @@ __global__ __launch_bounds__(GROUP_THREADS) void mma_linear(gb_linear_job job, u
         fetch(first);
     }
     ending group = {job, ending_memory, 0};
-    group.fetch_norms(own);
+    group.share_tokens(own);
     float sums[ending::SUMS] = {};
 #pragma unroll 1
     for (int index = first; index < end; index++) {

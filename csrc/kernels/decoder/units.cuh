@@ -65,7 +65,6 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
     static constexpr int SUMS = STRIPS * TOKENS / 2;
     static constexpr int ROUND_TOKENS = TOKENS < 32 ? TOKENS : 32;
     static constexpr int PAIRS = ROUND_TOKENS / 4; // of a lane in a round
-    static constexpr int OWN_TOKENS = (TOKENS + GROUP_THREADS - 1) / GROUP_THREADS; // to prepare
 
     struct alignas(16) shared {
         float factors[TOKENS];
@@ -80,29 +79,23 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
     shared &memory;
     int barrier;
     int thread = static_cast<int>(threadIdx.x % GROUP_THREADS);
-    unsigned long long squares_before[OWN_TOKENS] = {};
+    int shared_token = -1; // the first of those in `memory`
 
     __device__ void synchronize() const { meet(GROUP_THREADS, barrier); }
 
-    // Before the multiplying, which hides the wait for them.
-    __device__ void fetch_norms(const unit &of) {
+    // What the ending needs to know of each token. A block's units often have the same ones.
+    __device__ void share_tokens(const unit &of) {
 #pragma unroll
-        for (int i = 0; i < OWN_TOKENS; i++) {
-            int token = min(of.first_token + i * GROUP_THREADS + thread, job.tokens - 1);
-            squares_before[i] = fetch_squares(job, token);
-        }
-    }
-
-    __device__ void share_tokens(const unit &of) const {
-#pragma unroll
-        for (int i = 0; i < OWN_TOKENS; i++) {
-            if (int index = i * GROUP_THREADS + thread; index < TOKENS) {
-                memory.factors[index] = norm_factor(job, squares_before[i]);
+        for (int first = 0; first < TOKENS; first += GROUP_THREADS) {
+            if (int index = first + thread; index < TOKENS && of.first_token != shared_token) {
+                int token = min(of.first_token + index, job.tokens - 1);
+                memory.factors[index] = norm_factor(job, fetch_squares(job, token));
                 if (job.epilogue == GB_EPILOGUE_ROTATE) {
-                    memory.cached[index] = cached_token::of(job.cache, of.first_token + index);
+                    memory.cached[index] = cached_token::of(job.cache, token);
                 }
             }
         }
+        shared_token = of.first_token;
     }
 
     // Each group leaves its sums in global memory. The last of a team to do so adds them all up, in
@@ -317,7 +310,6 @@ template <gb_format FORMAT, int STRIPS, int TOKENS> struct group_ending {
                 return;
             }
         }
-        share_tokens(of);
         synchronize();
 #pragma unroll
         for (int strip = 0; strip < STRIPS; strip++) {

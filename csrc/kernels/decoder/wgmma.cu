@@ -281,7 +281,7 @@ __device__ void consume(const gb_linear_job &job, const schedule &plan, char *me
             return;
         }
         now.own.tokens = __shfl_sync(~0U, now.own.tokens, 0);
-        ending.fetch_norms(now.own);
+        ending.share_tokens(now.own);
         float sums[V::TOKENS / 2];
         steps.multiply(sums);
         ending.end(now.own, group, plan.groups, sums);
