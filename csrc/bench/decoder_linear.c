@@ -80,13 +80,14 @@ static double wgmma_cycles(const gb_linear_job *job, gb_linear_tiling tiling) {
     int64_t turns = gb_ceil_div(parts * count_units(job, tiling), job->settings.sm_count);
     int64_t waves = turns / parts;
     double busy = (double)waves * wgmma_unit_cycles(job, tiling);
-    if (turns % parts) {
-        gb_linear_tiling half = tiling;
-        half.rows /= parts;
-        busy += wgmma_unit_cycles(job, half);
-    }
     double read = job->batches ? (double)gb_min(job->most_batches, weights->matrices) : 1;
     double streaming = read * (double)gb_weights_matrix_bytes(weights) / MEMORY_BYTES_A_CYCLE;
+    if (turns % parts) { /* half units, which keep too few weights in flight for memory */
+        gb_linear_tiling half = tiling;
+        half.rows /= parts;
+        busy += wgmma_unit_cycles(job, half) + 1000;
+        streaming *= 1.08;
+    }
     /* Of those that memory holds back alike, one with time to spare is best. */
     return fmax(busy, streaming + wgmma_ending_cycles(job, tiling)) + 0.03 * busy - tiling.cluster;
 }
