@@ -38,15 +38,16 @@ test-older-cards:
 			ARGS='-m "gpu and untimed" --require-gpu --as-older-card' || exit; \
 	done
 
+# Beside the tests, the slow linters take the time in which those only wait.
 lint: lint-python lint-c
 
 lint-python: tools
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
+	nice -n 19 $(BIN)/mypy
 
 lint-c: tools
-	$(BIN)/python -m buildsys.lint
+	nice -n 19 $(BIN)/python -m buildsys.lint
 
 wheel: $(VENV)/packers
 	@$(BIN)/python -m buildsys.wheel $(BRIEFLY)
