@@ -140,7 +140,7 @@ class Kind:
     beside: Sequence[str] = ()
     """Keys that may hold a measurement outside `results`, which `diff` pairs too."""
     more_rows: Callable[[ResultDict], Iterable[Row]] = lambda result: ()
-    """Rows for the CSV and `rows()`, before those of `results` or after its only one."""
+    """Rows for the CSV and `rows()`: before those of `results`, or else after the result's own."""
     averaged: Callable[[list[float]], list[float]] | None = None
     """Picks the samples that the figure is the mean of, if it is not the median of all."""
     open_ended: bool = False

@@ -175,8 +175,8 @@ GB_INLINE bool gb_wgmma_can_pair(const gb_linear_job *job, int rows) {
     return !job->batches && half_bytes % 128 == 0;
 }
 
-/* Into which the units of a short last wave are cut. Where each block of a cluster fetches one
- * group's weights, a unit can leave out the other's. */
+/* How many parts the units of a short last wave are cut into. Where each block of a cluster fetches
+ * one group's weights, a unit can leave out the other's. */
 GB_INLINE int gb_wgmma_unit_parts(gb_linear_tiling tiling) {
     return tiling.cluster == 2 && tiling.rows == 2 * GB_GROUP_ROWS ? 2 : 1;
 }

@@ -78,7 +78,8 @@ __device__ int rank_in_cluster(const gb_linear_job &job) {
     return static_cast<int>(blockIdx.x) & (job.tiling.cluster - 1);
 }
 
-// Of a block. Half a unit is the rows of one group, while the other idles. It is a block's last.
+// What a block does in one wave. In the last, it may be half a unit: the rows of one group, while
+// the other idles.
 struct turn {
     unit own;
     int idle_group; // or -1
