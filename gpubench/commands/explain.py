@@ -278,7 +278,7 @@ def _view(result: ResultDict) -> list[Block]:
 
 
 def _saved_figures(result: ResultDict) -> list[Row]:
-    checks = result.get("source") and result["checks"]
+    checks = result.get("source") and result.get("checks")
     return [{"benchmark": "explain", "params": {}, "findings": [], **each} for each in checks or ()]
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from gpubench.core import kinds
-from gpubench.core.schema import Lenient, ResultDict, Values, copied
+from gpubench.core.schema import ResultDict, Values
 from gpubench.core.units import plain, shape_text
 
 LEFT_OUT = {"schema", "created", "system", "results", "readings", "ladder", "outputs", "counters"}
@@ -47,7 +47,7 @@ def _row(result: ResultDict) -> dict[str, Any]:
 
 
 def _listed(result: ResultDict) -> list[ResultDict]:
-    more = kinds.of(result).more_rows(copied(result, Lenient))
+    more = kinds.of(result).more_rows(result)
     return [*more, *result["results"]] if "results" in result else [result, *more]
 
 
