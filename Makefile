@@ -38,7 +38,7 @@ test-older-cards:
 			ARGS='-m "gpu and untimed" --require-gpu --as-older-card' || exit; \
 	done
 
-# Beside the tests, the slow linters take the time in which those only wait.
+# CI runs these beside the tests. The slow linters have a low priority, so the tests go first.
 lint: lint-python lint-c
 
 lint-python: tools
